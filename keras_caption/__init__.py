@@ -1,0 +1,1 @@
+"""Image captioning with Keras 3."""

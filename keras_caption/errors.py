@@ -1,0 +1,35 @@
+"""The errors that users see. Each carries one message that names the cause."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class CaptionError(Exception):
+    """Base of every refusal. The command line prints its message and exits with status 2."""
+
+
+class ConfigError(CaptionError, ValueError):
+    """A recipe, option or argument is wrong."""
+
+
+class DataError(CaptionError):
+    """Annotations, predictions or features are missing or cannot be read."""
+
+
+class ImageError(DataError):
+    """One picture cannot be read."""
+
+
+class StorageError(CaptionError):
+    """A model, run folder or cache is damaged, too new, in use, or cannot be written."""
+
+
+class TrainingError(CaptionError):
+    """Training cannot go on."""
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists them all when none is near."""
+    known = sorted(choices)
+    nearest = difflib.get_close_matches(word, known, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."

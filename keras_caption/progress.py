@@ -1,0 +1,60 @@
+"""Notes and progress bars. Both go to standard error, and only when asked for."""
+
+import contextlib
+import contextvars
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+_verbose = contextvars.ContextVar("verbose", default=False)
+
+
+class CaptionWarning(UserWarning):
+    """The work goes on, but its result deserves a second look."""
+
+
+@contextlib.contextmanager
+def verbosity(verbose: bool) -> Iterator[None]:
+    """Show notes and progress bars inside the block, if `verbose` or an outer block says so."""
+    token = _verbose.set(verbose or _verbose.get())
+    try:
+        yield
+    finally:
+        _verbose.reset(token)
+
+
+def note(message: str) -> None:
+    """Print a line without tearing a progress bar."""
+    if _verbose.get():
+        from tqdm.auto import tqdm
+
+        tqdm.write(message, file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    """Tell the user even when quiet."""
+    if _verbose.get():
+        note(f"warning: {message}")
+    else:
+        warnings.warn(message, CaptionWarning, stacklevel=2)
+
+
+def progress_bar(label: str, total: int | None, unit: str, initial: int = 0, **options: Any) -> Any:
+    """A tqdm bar with time left, for a terminal, a log file or a notebook."""
+    from tqdm.auto import tqdm
+
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    return tqdm(
+        desc=label,
+        total=total,
+        unit=unit,
+        initial=initial,
+        disable=not _verbose.get(),
+        leave=False,
+        # A log file keeps every redraw, so draw rarely there, and not at all for short work.
+        mininterval=0.2 if watched else 30,
+        maxinterval=10 if watched else 60,
+        delay=0 if watched else 30,
+        **options,
+    )
