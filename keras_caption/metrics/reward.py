@@ -1,0 +1,76 @@
+"""The reward of self-critical sequence training."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from keras_caption.errors import ConfigError, DataError
+from keras_caption.metrics.bleu import BleuCounts
+from keras_caption.metrics.cider import cider
+from keras_caption.metrics.ngrams import ReferenceIndex, Sentences
+from keras_caption.text import END, PAD
+
+
+class Reward:
+    """Weighted CIDEr-D (0 to 10) plus per-sentence BLEU-4 (0 to 1), on token ids.
+
+    Args:
+        references: For each training image its captions, as ids with no START or END. They also
+            fix CIDEr's document frequencies. Ids may lie beyond the model's vocabulary.
+        cider_weight: The weight of CIDEr-D.
+        bleu_weight: The weight of BLEU-4.
+        count_end: Treat END as a word. Without it, a model gains by stopping after "with a".
+    """
+
+    def __init__(
+        self,
+        references: Sequence[Sequence[Sequence[int]]],
+        cider_weight: float = 1.0,
+        bleu_weight: float = 1.0,
+        count_end: bool = True,
+    ) -> None:
+        per_image = [len(captions) for captions in references]
+        if not per_image:
+            raise DataError("The reward needs the references of at least one image.")
+        if 0 in per_image:
+            raise DataError(f"Training image {per_image.index(0)} has no reference caption.")
+        self.cider_weight = cider_weight
+        self.bleu_weight = bleu_weight
+        self.count_end = count_end
+        sentences = Sentences.from_lists([ids for captions in references for ids in captions])
+        if count_end:
+            ended = np.insert(sentences.tokens, np.cumsum(sentences.lengths), END)
+            sentences = Sentences(ended, sentences.lengths + 1)
+        self._references = ReferenceIndex(sentences, per_image)
+
+    def __call__(self, image_indices: ArrayLike, candidates: ArrayLike) -> np.ndarray:
+        """Float32 rewards (B, N) for candidates (B, N, T) of the images at `image_indices` (B,).
+
+        PAD, and whatever follows a candidate's first END, is ignored.
+        """
+        images, ids = np.asarray(image_indices, np.int64), np.asarray(candidates, np.int64)
+        self._check(images, ids)
+        is_end = ids == END
+        ends_seen = np.cumsum(is_end, axis=-1)
+        if self.count_end:
+            ends_seen -= is_end
+        counted = (ends_seen == 0) & (ids != PAD)
+        comparison = self._references.compare(
+            Sentences(ids[counted], counted.sum(axis=-1).ravel()), np.repeat(images, ids.shape[1])
+        )
+        rewards = self.cider_weight * cider(comparison)
+        if self.bleu_weight:
+            rewards += self.bleu_weight * BleuCounts.of(comparison).per_sentence()[-1]
+        return rewards.reshape(ids.shape[:2]).astype(np.float32)
+
+    def _check(self, images: np.ndarray, ids: np.ndarray) -> None:
+        if ids.ndim != 3 or images.shape != ids.shape[:1]:
+            raise ConfigError(
+                "The reward takes image indices (B,) and candidates (B, N, T), "
+                f"not {images.shape} and {ids.shape}."
+            )
+        known = len(self._references.per_image)
+        outside = images[(images < 0) | (images >= known)]
+        if len(outside):
+            raise ConfigError(f"Image index {outside[0]} is outside the reward's {known} images.")

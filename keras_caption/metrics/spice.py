@@ -1,0 +1,80 @@
+"""SPICE (Anderson et al., 2016), through pycocoevalcap's jar and the user's own CoreNLP."""
+
+import json
+import os
+import re
+import statistics
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from keras_caption.metrics.java import MetricUnavailable, find_jar, find_java, run_java
+
+CORENLP_VARIABLE = "KERAS_CAPTION_CORENLP"
+JAVA_VARIABLE = "KERAS_CAPTION_SPICE_JAVA"
+CORENLP_JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
+# SPICE writes its results with the JavaScript engine that Java 15 removed.
+JAVA_VERSIONS = range(8, 15)
+STARTUP_SECONDS = 600.0
+SECONDS_PER_IMAGE = 2.0
+
+
+def spice(
+    candidates: Sequence[Sequence[str]], references: Sequence[Sequence[Sequence[str]]]
+) -> tuple[float, list[float], dict[str, float | None]]:
+    """The mean F-score, each image's, and each subcategory's mean, all from 0 to 1."""
+    jar = find_jar("spice/spice-1.0.jar")
+    class_path = os.pathsep.join(map(str, [jar, *_find_corenlp(jar.parent / "lib")]))
+    java = _find_suitable_java()
+    items = [
+        {"image_id": index, "test": " ".join(candidate), "refs": [" ".join(ref) for ref in own]}
+        for index, (candidate, own) in enumerate(zip(candidates, references, strict=True))
+    ]
+    with tempfile.TemporaryDirectory(prefix="keras-caption-spice-") as folder:
+        question, answer = Path(folder, "captions.json"), Path(folder, "scores.json")
+        question.write_text(json.dumps(items), "utf-8")
+        program = ["-Xmx8G", "-cp", class_path, "edu.anu.spice.SpiceScorer"]
+        run_java(
+            java,
+            [*program, question, "-out", answer, "-subset", "-silent"],
+            timeout=STARTUP_SECONDS + SECONDS_PER_IMAGE * len(items),
+        )
+        try:
+            per_image, categories = _read_scores(answer, len(items))
+        except (OSError, ValueError, LookupError, TypeError):
+            raise MetricUnavailable("Java ended without a score for every image") from None
+    return statistics.fmean(per_image), per_image, categories
+
+
+def _find_corenlp(default_folder: Path) -> list[Path]:
+    folder = Path(os.environ.get(CORENLP_VARIABLE) or default_folder).expanduser()
+    jars = [folder / name for name in CORENLP_JARS]
+    if not all(jar.is_file() for jar in jars):
+        raise MetricUnavailable(
+            f"needs Java 8 or 11 and Stanford CoreNLP 3.6.0: set {CORENLP_VARIABLE} to a folder "
+            f"that holds {' and '.join(CORENLP_JARS)}"
+        )
+    return jars
+
+
+def _find_suitable_java() -> str:
+    java = os.environ.get(JAVA_VARIABLE) or find_java()
+    # Java 8 calls itself 1.8.
+    version = re.search(r'version "(?:1\.)?(\d+)', run_java(java, ["-version"], timeout=60))
+    if version is None or int(version[1]) not in JAVA_VERSIONS:
+        found = f"Java {version[1]}" if version else "of an unknown version"
+        raise MetricUnavailable(
+            f"needs Java 8 or 11, but {java} is {found}: set {JAVA_VARIABLE} to a suitable `java`"
+        )
+    return java
+
+
+def _read_scores(answer: Path, count: int) -> tuple[list[float], dict[str, float | None]]:
+    by_image = {item["image_id"]: item["scores"] for item in json.loads(answer.read_bytes())}
+    images = [by_image[index] for index in range(count)]
+    categories: dict[str, float | None] = {}
+    for name in sorted({name for scores in images for name in scores} - {"All"}):
+        # An image has no score in a category, such as colour, that its references never mention.
+        defined = [scores[name]["f"] for scores in images if scores[name]["f"] is not None]
+        categories[name] = statistics.fmean(defined) if defined else None
+    return [float(scores["All"]["f"]) for scores in images], categories

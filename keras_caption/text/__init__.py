@@ -1,0 +1,17 @@
+"""From captions to tokens to ids, and back."""
+
+from keras_caption.text.tokenizer import MODES, detect_mode, detokenize, tokenize
+from keras_caption.text.vocabulary import END, PAD, SPECIAL_COUNT, START, UNKNOWN, Vocabulary
+
+__all__ = [
+    "END",
+    "MODES",
+    "PAD",
+    "SPECIAL_COUNT",
+    "START",
+    "UNKNOWN",
+    "Vocabulary",
+    "detect_mode",
+    "detokenize",
+    "tokenize",
+]

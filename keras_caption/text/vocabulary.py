@@ -1,0 +1,118 @@
+"""The numbering of words."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from keras_caption.errors import ConfigError, StorageError
+from keras_caption.text.tokenizer import MODES, check_mode, detokenize
+
+PAD, START, END, UNKNOWN = 0, 1, 2, 3
+SPECIAL_COUNT = 4
+UNKNOWN_TEXT = "<unk>"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Words and their ids.
+
+    The four special ids have no spelling, so no caption can contain one. `len()` counts them.
+
+    Attributes:
+        words: The real words only. `words[i]` has the id `SPECIAL_COUNT + i`.
+        mode: The tokenizer mode that made the words.
+    """
+
+    words: Sequence[str] = field(repr=False)
+    mode: str = "words"
+    _ids: dict[str, int] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        check_mode(self.mode)
+        ids = {word: index for index, word in enumerate(self.words, SPECIAL_COUNT)}
+        if len(ids) < len(self.words):
+            [(repeated, _)] = Counter(self.words).most_common(1)
+            raise ConfigError(f"The vocabulary lists '{repeated}' more than once.")
+        object.__setattr__(self, "words", tuple(self.words))
+        object.__setattr__(self, "_ids", ids)
+
+    @classmethod
+    def build(
+        cls,
+        token_lists: Iterable[Sequence[str]],
+        min_count: int = 1,
+        mode: str = "words",
+        max_size: int | None = None,
+    ) -> "Vocabulary":
+        """Number the words seen `min_count` times or more: commonest first, ties alphabetically.
+
+        `max_size` bounds `len()`, so it includes the special ids.
+        """
+        if max_size is not None and max_size <= SPECIAL_COUNT:
+            raise ConfigError(
+                f"A vocabulary of size {max_size} has no room for words: "
+                f"{SPECIAL_COUNT} ids are reserved."
+            )
+        room = None if max_size is None else max_size - SPECIAL_COUNT
+        return cls(_frequent_words(token_lists, min_count)[:room], mode)
+
+    def extended(self, token_lists: Iterable[Sequence[str]], min_count: int = 1) -> "Vocabulary":
+        """A copy with new words after the old ones, which keep their ids."""
+        new = [word for word in _frequent_words(token_lists, min_count) if word not in self._ids]
+        return Vocabulary([*self.words, *new], self.mode)
+
+    def __len__(self) -> int:
+        return SPECIAL_COUNT + len(self.words)
+
+    def encode(self, tokens: Iterable[str]) -> list[int]:
+        """Ids with no START or END."""
+        return [self._ids.get(token, UNKNOWN) for token in tokens]
+
+    def tokens(self, ids: Iterable[int]) -> list[str]:
+        """The words before the first END. PAD and START are skipped, and repeats are kept."""
+        tokens = []
+        for token_id in map(int, ids):
+            if token_id == END:
+                break
+            if not 0 <= token_id < len(self):
+                raise ConfigError(f"Id {token_id} is outside this vocabulary of size {len(self)}.")
+            if token_id == UNKNOWN:
+                tokens.append(UNKNOWN_TEXT)
+            elif token_id >= SPECIAL_COUNT:
+                tokens.append(self.words[token_id - SPECIAL_COUNT])
+        return tokens
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """`tokens` as readable text."""
+        return detokenize(self.tokens(ids), self.mode)
+
+    def unknown_rate(self, token_lists: Iterable[Sequence[str]]) -> float:
+        """The share of tokens, from 0 to 1, that have no id of their own."""
+        counts = Counter(chain.from_iterable(token_lists))
+        unknown = sum(count for word, count in counts.items() if word not in self._ids)
+        return unknown / max(counts.total(), 1)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"mode": self.mode, "words": list(self.words)}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Vocabulary":
+        words = stored.get("words") if isinstance(stored, Mapping) else None
+        if not (
+            isinstance(words, list | tuple)
+            and all(isinstance(word, str) for word in words)
+            and len(set(words)) == len(words)
+            and stored.get("mode") in MODES
+        ):
+            raise StorageError(
+                "The stored vocabulary is damaged: it needs a known mode and distinct words."
+            )
+        return cls(words, stored["mode"])
+
+
+def _frequent_words(token_lists: Iterable[Sequence[str]], min_count: int) -> list[str]:
+    counts = Counter(chain.from_iterable(token_lists))
+    frequent = [word for word, count in counts.items() if count >= min_count]
+    return sorted(frequent, key=lambda word: (-counts[word], word))
