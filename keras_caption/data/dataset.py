@@ -1,7 +1,12 @@
 """A data set in memory, whatever layout it was read from."""
 
+import hashlib
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+
+from keras_caption.data.names import NameIndex
 
 SPLITS = ("train", "val", "test")
 
@@ -25,13 +30,63 @@ class Example:
     split: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A fault that did not stop the reading.
+
+    Attributes:
+        kind: A short label that problems of one sort share, such as "empty caption".
+        file: The file at fault.
+        line: Its line, or None. Inside a JSON document the message names the item instead.
+        message: What is wrong, and what was done about it.
+    """
+
+    kind: str
+    file: str
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}, line {self.line}"
+        return f"{place}: {self.message}"
+
+
+@dataclass(frozen=True, repr=False)
 class Dataset:
-    """Examples, and how they were found."""
+    """Examples, and how they were found.
+
+    Attributes:
+        official_splits: False if any split was made here rather than given with the data.
+        problems: The faults found in the annotations.
+        notes: Decisions taken while reading that the user should hear of.
+    """
 
     name: str
     format: str
     examples: tuple[Example, ...]
+    official_splits: bool = True
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def split(self, name: str) -> list[Example]:
-        return [example for example in self.examples if example.split == name]
+        """The examples of "train", "val" or "test", or "all" of them."""
+        return [example for example in self.examples if name in (example.split, "all")]
+
+    def find(self, image_id: int | str) -> Example | None:
+        """The one example with this COCO id, file name or stem. None if none or several fit."""
+        return self._index.find(str(image_id))
+
+    def fingerprint(self) -> str:
+        """A hash of ids, captions and splits, whatever their files' place, layout or row order."""
+        digest = hashlib.sha256()
+        for example in sorted(self.examples, key=lambda example: example.id):
+            digest.update(json.dumps([example.id, example.split, example.captions]).encode())
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def _index(self) -> NameIndex[Example]:
+        return NameIndex((example.id, example.file_name, example) for example in self.examples)
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{len(self.split(name)):,} {name}" for name in SPLITS)
+        return f"<Dataset {self.name!r} ({self.format}): {sizes}>"

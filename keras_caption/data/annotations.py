@@ -1,0 +1,125 @@
+"""Where every reader puts what it finds, so that all layouts share one set of checks."""
+
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from keras_caption.data.dataset import SPLITS, Problem
+from keras_caption.errors import DataError
+
+MAX_CAPTION_CHARACTERS = 10_000
+
+
+class Place(NamedTuple):
+    """A line of a file, or an item such as `annotations[7]` of a JSON document."""
+
+    file: Path
+    line: int | None = None
+    item: str = ""
+
+    def problem(self, kind: str, message: str) -> Problem:
+        return Problem(kind, str(self.file), self.line, self._with_item(message))
+
+    def error(self, message: str) -> DataError:
+        return DataError(str(self.problem("error", message)))
+
+    def _with_item(self, message: str) -> str:
+        return f"{self.item}: {message}" if self.item else message
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """An image while its annotations are being gathered.
+
+    Attributes:
+        id: Its COCO id. Images without one are given theirs once all names are known.
+        location: Its file name, led by the folders in which its annotations lie.
+        place: Where it was first named.
+    """
+
+    id: str
+    file_name: str
+    location: str
+    place: Place
+    split: str | None = None
+    captions: list[str] = field(default_factory=list)
+    caption_numbers: dict[str, object] = field(default_factory=dict)
+
+
+class Annotations:
+    """The images, captions and problems of one data set, gathered from one or more files."""
+
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.problems: list[Problem] = []
+        self.notes: list[str] = []
+        # What the name and place of the file being read say about all of its images.
+        self.implied_split: str | None = None
+        self.implied_folder = ""
+        self._split_conflicts: set[tuple[str, frozenset[str]]] = set()
+
+    def report(self, kind: str, place: Place, message: str) -> None:
+        self.problems.append(place.problem(kind, message))
+
+    def add_image(
+        self, file_name: str, place: Place, split: str | None = None, coco_id: str = ""
+    ) -> Entry:
+        """The entry of this image, which is made when it is first named."""
+        location = self.implied_folder + file_name
+        key = coco_id or location
+        entry = self.entries.get(key)
+        if entry is None:
+            entry = self.entries[key] = Entry(coco_id, file_name, location, place)
+        elif coco_id and entry.file_name != file_name:
+            raise place.error(
+                f"{entry.file_name} and {file_name} share the id {coco_id}. "
+                "Each image needs its own, across all splits."
+            )
+        if split := split or self.implied_split:
+            self.assign_split(entry, split, place)
+        return entry
+
+    def assign_split(self, entry: Entry, split: str, place: Place) -> None:
+        if entry.split is None or entry.split == split:
+            entry.split = split
+            return
+        both = frozenset((entry.split, split))
+        # Holding the image out is the choice that cannot flatter a score.
+        dropped, entry.split = sorted(both, key=SPLITS.index)
+        if (entry.location, both) not in self._split_conflicts:
+            self._split_conflicts.add((entry.location, both))
+            message = f"{entry.file_name} is in {dropped} and {entry.split}; kept in {entry.split}."
+            self.report("image in two splits", place, message)
+
+    def add_caption(self, entry: Entry, text: object, place: Place, number: object = None) -> None:
+        """Give `entry` a caption. `number` is the layout's own id for it, if it has one."""
+        if not isinstance(text, str | None):
+            self.report("malformed row", place, f"a caption of {entry.file_name} is not text.")
+            return
+        caption = clean_caption(text or "", place)
+        if not caption:
+            self.report("empty caption", place, f"{entry.file_name} has an empty caption.")
+            return
+        if caption in entry.caption_numbers:
+            # Two people can write the same sentence, and published scores count both.
+            is_copy = number is not None and number == entry.caption_numbers[caption]
+            outcome = "the copy is left out" if is_copy else "both are kept"
+            message = f"{entry.file_name} has this caption twice; {outcome}."
+            self.report("duplicate caption", place, message)
+            if is_copy:
+                return
+        entry.caption_numbers[caption] = number
+        entry.captions.append(caption)
+
+
+def clean_caption(text: str, place: Place) -> str:
+    """One line of well-formed text, with single spaces."""
+    if len(text) > MAX_CAPTION_CHARACTERS:
+        raise place.error(
+            f"a caption has {len(text):,} characters, over the limit of {MAX_CAPTION_CHARACTERS:,}."
+        )
+    if not text.isascii():
+        # JSON can spell half a surrogate pair, which no output could encode.
+        text = unicodedata.normalize("NFC", text.encode(errors="replace").decode())
+    return " ".join(text.split())

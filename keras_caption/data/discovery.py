@@ -1,0 +1,97 @@
+"""Which files of a folder hold its captions."""
+
+import filecmp
+import re
+from collections import Counter
+from pathlib import Path
+
+from keras_caption.data.names import PICTURE_ENDING
+from keras_caption.data.readers import is_json
+from keras_caption.data.readers.flickr import is_token_file
+from keras_caption.data.splits import find_split_lists, split_in_file_name, split_in_folder_names
+from keras_caption.errors import DataError
+from keras_caption.text.decoding import peek_text
+
+_ANNOTATION_NAME = re.compile(r".*\.(txt|token|csv|tsv|json|jsonl|ndjson)(\.gz)?", re.IGNORECASE)
+_METADATA_NAME = re.compile(r"metadata\.(csv|jsonl)(\.gz)?", re.IGNORECASE)
+# What Flickr8k, COCO and our own runs keep beside captions, though it holds no references.
+_LOOKALIKE_NAME = re.compile(
+    r".*\.lemma\.|expertannotations|crowdflower|readme|licen[cs]e|~\$"
+    r"|(instances|person_keypoints|stuff|panoptic)_|(predictions|metrics|comparison)\.json",
+    re.IGNORECASE,
+)
+_PICTURE_NAME = re.compile(PICTURE_ENDING, re.IGNORECASE)
+_PICTURE_THEN_MORE = re.compile(
+    rf"{PICTURE_ENDING}[^\n]*\w|[,;|\t][^\n]*{PICTURE_ENDING}", re.IGNORECASE
+)
+
+
+def is_metadata_file(path: Path) -> bool:
+    return _METADATA_NAME.fullmatch(path.name) is not None
+
+
+def implied_split(file: Path, root: Path) -> str | None:
+    """The split that the name of a file, or of a folder between it and `root`, stands for."""
+    return split_in_file_name(file) or split_in_folder_names(file.relative_to(root).parent.parts)
+
+
+def find_annotation_files(folder: Path, files: list[Path], layout: str | None) -> list[Path]:
+    """The one file among `files` that holds captions, or the set with one for each split."""
+    starts = {
+        file: peek_text(file)
+        for file in files
+        if _ANNOTATION_NAME.fullmatch(file.name) and not _LOOKALIKE_NAME.match(file.name)
+    }
+    if layout:
+        starts = {file: text for file, text in starts.items() if _may_be(layout, file, text)}
+    found = [file for file, text in starts.items() if _holds_captions(file, text)]
+    if not found:
+        # Annotations may name their images by bare ids.
+        lists = find_split_lists(starts)
+        found = [f for f, text in starts.items() if "caption" in text.lower() and f not in lists]
+    found = _without_copies(found, folder)
+    if len(found) > 1 and not _belong_together(found, folder):
+        names = ", ".join(str(file.relative_to(folder)) for file in found[:8])
+        raise DataError(
+            f"{folder} has several files that could hold the captions: {names}. "
+            "Give the one that you mean instead of the folder."
+        )
+    return found
+
+
+def _holds_captions(file: Path, start: str) -> bool:
+    if is_metadata_file(file):
+        return True
+    if is_json(start, file):
+        return _PICTURE_NAME.search(start) is not None
+    # A list of images has nothing beside each name.
+    return any(_PICTURE_THEN_MORE.search(line[:1000]) for line in start.split("\n")[:50])
+
+
+def _may_be(layout: str, file: Path, start: str) -> bool:
+    if layout == "imagefolder":
+        return is_metadata_file(file)
+    if not is_json(start, file):
+        return layout == ("flickr" if is_token_file(start) else "table")
+    if not re.search(r'"(images|annotations)"\s*:\s*\[', start):
+        return layout == "jsonl"
+    return layout == ("karpathy" if '"sentences"' in start else "coco")
+
+
+def _without_copies(files: list[Path], folder: Path) -> list[Path]:
+    """Kaggle's Flickr30k holds itself a second time, one folder down."""
+    kept: dict[tuple[str, str | None], Path] = {}
+    copies = set()
+    for file in files:
+        first = kept.setdefault((file.name, implied_split(file, folder)), file)
+        if first != file and not is_metadata_file(file) and filecmp.cmp(first, file, shallow=False):
+            copies.add(file)
+    return [file for file in files if file not in copies]
+
+
+def _belong_together(files: list[Path], folder: Path) -> bool:
+    if all(map(is_metadata_file, files)):
+        return len({file.parent for file in files}) == len(files)
+    splits = Counter(implied_split(file, folder) for file in files)
+    # COCO has both a test and a test-dev file.
+    return not splits[None] and splits["train"] <= 1 and splits["val"] <= 1

@@ -1,0 +1,213 @@
+"""From what the user names to a `Dataset`."""
+
+import os
+import re
+from collections import Counter
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from keras_caption.data.annotations import Annotations, Entry
+from keras_caption.data.dataset import Dataset, Example
+from keras_caption.data.discovery import find_annotation_files, implied_split, is_metadata_file
+from keras_caption.data.download import fetch_flickr8k
+from keras_caption.data.names import shortest_unique_names
+from keras_caption.data.options import DataOptions, checked_options
+from keras_caption.data.pictures import PictureFinder
+from keras_caption.data.readers import read_annotation_file
+from keras_caption.data.readers.sidecar import pair_sidecars, read_sidecars
+from keras_caption.data.splits import (
+    apply_split_lists,
+    find_split_lists,
+    make_missing_splits,
+    split_lists_in,
+)
+from keras_caption.errors import ConfigError, DataError
+from keras_caption.images import visible_files
+
+PathLike = str | os.PathLike[str]
+
+# An annotation file may lie in a home folder, which is too large to search for pictures.
+_NEARBY_FOLDERS = 100
+_ANNOTATION_FOLDER = re.compile(r"(^|[\W_])(annotation|caption|label|text)s?$", re.IGNORECASE)
+
+
+def load_dataset(
+    source: PathLike, images: PathLike | None = None, *, need_images: bool = True, **options: Any
+) -> Dataset:
+    """Read a data set in any known layout. No picture is opened.
+
+    Args:
+        source: "demo", "flickr8k" (downloaded once), a folder, or an annotation file.
+        images: The folder of pictures, if it is not in or beside `source`.
+        need_images: False spares the download of Flickr8k's pictures, for work on text alone.
+        **options: The fields of `DataOptions`, for what cannot be detected: `format`,
+            `split_lists`, `image_column`, `caption_columns`, `split_column`, `delimiter`
+            and `encoding`.
+
+    Raises:
+        DataError: The source is missing, unreadable or ambiguous. Lesser faults are
+            listed in the result's `problems`.
+
+    Example:
+        >>> dataset = load_dataset("kaggle/captions.txt", split_lists="flickr8k")
+        >>> len(dataset.split("test"))
+        1000
+    """
+    chosen = checked_options(options)
+    if source == "demo":
+        from keras_caption.data.demo import demo_dataset
+
+        if images or chosen != DataOptions():
+            raise ConfigError("The demo data takes no images or data options. Give --data too.")
+        return demo_dataset()
+
+    pictures = None if images is None else _existing(images)
+    if pictures and not pictures.is_dir():
+        raise DataError(f"{pictures} is not a folder of pictures.")
+    if source == "flickr8k":
+        path = fetch_flickr8k(with_pictures=need_images and not pictures)
+    else:
+        path = _existing(source, " Data is 'demo', 'flickr8k', a folder or an annotation file.")
+    return _read_dataset(path, pictures, chosen)
+
+
+def _existing(name: PathLike, hint: str = "") -> Path:
+    path = os.path.expanduser(name)  # noqa: PTH111 - pathlib raises for an unknown user
+    if not os.path.exists(path):  # noqa: PTH110 - and for a name that is too long
+        raise DataError(f"{os.fspath(name)!r} does not exist.{hint}")
+    return Path(path)
+
+
+def _read_dataset(source: Path, pictures: Path | None, options: DataOptions) -> Dataset:
+    annotations = Annotations()
+    if source.is_dir():
+        root, files = source, list(visible_files(source))
+        layout = _read_folder(source, files, annotations, options)
+    elif options.format == "sidecar":
+        raise ConfigError(f"The sidecar layout is read from a folder, but {source} is a file.")
+    else:
+        root, files = source.parent, list(visible_files(source.parent, max_folders=1))
+        layout = _read_files([source], root, annotations, options)
+    if not annotations.entries:
+        raise _nothing_usable(source, annotations)
+    _give_ids(annotations)
+
+    official = _apply_lists(annotations, files, options)
+    entries = _usable_entries(annotations)
+    if not entries:
+        raise _nothing_usable(source, annotations)
+    if made := make_missing_splits(entries):
+        annotations.notes.append(made)
+
+    if pictures:
+        finder = PictureFinder(pictures.absolute(), visible_files(pictures.absolute()))
+    else:
+        finder = _finder_near(root.absolute(), is_source=source.is_dir())
+    paths = finder.locate(annotations, entries)
+    if pictures and not paths:
+        raise DataError(f"{pictures} holds none of the images, such as {entries[0].file_name}.")
+    examples = tuple(
+        Example(entry.id, entry.file_name, paths.get(entry), tuple(entry.captions), entry.split)
+        for entry in entries
+        if entry.split
+    )
+    return Dataset(
+        name=source.resolve().name,
+        format=layout,
+        examples=examples,
+        official_splits=official and not made,
+        problems=tuple(annotations.problems),
+        notes=tuple(annotations.notes),
+    )
+
+
+def _read_folder(
+    folder: Path, files: list[Path], annotations: Annotations, options: DataOptions
+) -> str:
+    sidecars = pair_sidecars(files)
+    if options.format != "sidecar":
+        others = [file for file in files if file not in sidecars]
+        if found := find_annotation_files(folder, others, options.format):
+            if sidecars:
+                annotations.notes.append(
+                    f"The captions come from {found[0].name}. For those in the text files beside "
+                    "the pictures, give --data-format sidecar."
+                )
+            return _read_files(found, folder, annotations, options)
+    if not sidecars or options.format not in (None, "sidecar"):
+        raise DataError(
+            f"Found no {options.format or 'known'} annotations in {folder}. "
+            "Give the annotation file itself, or put a .txt file beside each picture."
+        )
+    read_sidecars(folder, files, annotations, options.encoding)
+    return "sidecar"
+
+
+def _read_files(
+    files: list[Path], root: Path, annotations: Annotations, options: DataOptions
+) -> str:
+    layouts = []
+    for file in files:
+        annotations.implied_split = implied_split(file, root)
+        # `train/metadata.csv` and `train.csv` may both name a `0001.png` that only `train/` holds.
+        namesake = file.with_name(file.name.partition(".")[0] or file.name)
+        folder = namesake if len(files) > 1 and namesake.is_dir() else file.parent
+        annotations.implied_folder = "".join(f"{part}/" for part in folder.relative_to(root).parts)
+        layouts.append(read_annotation_file(file, annotations, options))
+    return "imagefolder" if all(map(is_metadata_file, files)) else layouts[0]
+
+
+def _give_ids(annotations: Annotations) -> None:
+    unnamed = [entry for entry in annotations.entries.values() if not entry.id]
+    names = shortest_unique_names([entry.location for entry in unnamed])
+    for entry in unnamed:
+        entry.id = names[entry.location]
+    [(commonest, uses)] = Counter(entry.id for entry in annotations.entries.values()).most_common(1)
+    if uses > 1:
+        clash = [entry for entry in annotations.entries.values() if entry.id == commonest][1]
+        raise clash.place.error(f"two images are both called {commonest}.")
+
+
+def _apply_lists(annotations: Annotations, nearby: list[Path], options: DataOptions) -> bool:
+    """Use the lists asked for, else any that lie with data that has no splits of its own."""
+    if options.split_lists == "flickr8k":
+        return apply_split_lists(annotations, split_lists_in(fetch_flickr8k(with_pictures=False)))
+    if options.split_lists:
+        return apply_split_lists(annotations, split_lists_in(_existing(options.split_lists)))
+    lists = find_split_lists(nearby)
+    has_splits = any(entry.split for entry in annotations.entries.values())
+    if has_splits or len(set(lists.values())) < 2:
+        return True
+    nearest = next(iter(lists)).parent
+    return apply_split_lists(annotations, split_lists_in(nearest))
+
+
+def _usable_entries(annotations: Annotations) -> list[Entry]:
+    entries = annotations.entries.values()
+    has_splits = any(entry.split for entry in entries if entry.captions)
+    usable = []
+    for entry in entries:
+        if not entry.captions and entry.split != "test":
+            message = f"{entry.file_name} has no caption; left out."
+            annotations.report("no caption", entry.place, message)
+        elif has_splits and not entry.split:
+            message = f"{entry.file_name} is in no split; left out."
+            annotations.report("image in no split", entry.place, message)
+        else:
+            usable.append(entry)
+    return usable
+
+
+def _nothing_usable(source: Path, annotations: Annotations) -> DataError:
+    cause = f" The first problem: {annotations.problems[0]}" if annotations.problems else ""
+    return DataError(f"{source} holds no image with a caption.{cause}")
+
+
+def _finder_near(folder: Path, is_source: bool) -> PictureFinder:
+    files = visible_files(folder, None if is_source else _NEARBY_FOLDERS)
+    if _ANNOTATION_FOLDER.search(folder.name):
+        # As COCO's `annotations/` and `Flickr8k_text/` do, it may lie beside the pictures' folder.
+        beside = visible_files(folder.parent, _NEARBY_FOLDERS)
+        return PictureFinder(folder, chain(files, (f for f in beside if folder not in f.parents)))
+    return PictureFinder(folder, files)

@@ -1,0 +1,75 @@
+"""The many ways to name one image: a COCO id, a path from any system, a file name, a stem."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import Generic, TypeVar
+
+from keras_caption.images import IMAGE_SUFFIXES, is_image_name
+
+T = TypeVar("T")
+
+# A regular expression for the end of a picture's file name. Use it with re.IGNORECASE.
+PICTURE_ENDING = rf"\.(?:{'|'.join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))})\b"
+
+
+def clean_name(value: object) -> str:
+    """A cell or JSON value as an id or a path with forward slashes. Empty if it is neither."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, str | int) or isinstance(value, bool):
+        return ""
+    name = unicodedata.normalize("NFC", str(value)).strip().replace("\\", "/")
+    return re.sub(r"(?<![^/])\./", "", name) if "./" in name else name
+
+
+def base_name(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def stem(name: str) -> str:
+    """The base name without a picture's suffix. Any other dot is part of the name."""
+    base = base_name(name)
+    return base.rpartition(".")[0] if is_image_name(base) else base
+
+
+def shortest_unique_names(paths: Collection[str]) -> dict[str, str]:
+    """Each path's file name, with only as many folders as tell it from its namesakes."""
+    namesakes = defaultdict(list)
+    for path in paths:
+        namesakes[base_name(path)].append(path)
+    names: dict[str, str] = {}
+    for group in namesakes.values():
+        for depth in (1, 2, 3):
+            tails = ["/".join(path.split("/")[-depth:]) for path in group]
+            if len(set(tails)) == len(group):
+                break
+        else:
+            tails = group
+        names.update(zip(group, tails, strict=True))
+    return names
+
+
+class NameIndex(Generic[T]):
+    """Finds things by id or by name. A name that several of them share finds none."""
+
+    def __init__(self, entries: Iterable[tuple[str, str, T]]) -> None:
+        """Index `entries`, each an id, a file name and the thing to find."""
+        self._by_id: dict[str, T] = {}
+        self._by_name: dict[str, T | None] = {}
+        for image_id, file_name, thing in entries:
+            self._by_id[image_id] = thing
+            for name in {file_name, base_name(file_name), stem(file_name)}:
+                self._by_name[name] = None if name in self._by_name else thing
+
+    def find(self, name: str) -> T | None:
+        # A path may start with folders that the annotations know nothing of.
+        parts = clean_name(name).split("/")
+        for start in range(len(parts)):
+            tail = "/".join(parts[start:])
+            if tail in self._by_id:
+                return self._by_id[tail]
+            if tail in self._by_name:
+                return self._by_name[tail]
+        return self._by_id.get(parts[-1].lstrip("0")) if parts[-1].isdecimal() else None

@@ -1,0 +1,43 @@
+"""One reader for each layout, and the choice between them."""
+
+import re
+from pathlib import Path
+
+from keras_caption.data.annotations import Annotations
+from keras_caption.data.options import DataOptions
+from keras_caption.data.readers import flickr, json_layouts, table
+from keras_caption.errors import DataError
+from keras_caption.text.decoding import parse_json_values, read_text
+
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
+
+
+def is_json(text: str, path: Path) -> bool:
+    suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
+    return bool(suffixes & {".json", ".jsonl", ".ndjson"} or _JSON_START.match(text))
+
+
+def read_annotation_file(path: Path, annotations: Annotations, options: DataOptions) -> str:
+    """Add a file's images and captions to `annotations`, and return the name of its layout."""
+    text = read_text(path, options.encoding)
+    if not text or text.isspace():
+        raise DataError(f"{path} is empty.")
+    # An imagefolder is a way to arrange files. Each of them is a table or JSON Lines.
+    layout: str | None = None if options.format == "imagefolder" else options.format
+
+    if layout in ("coco", "karpathy", "jsonl") or (not layout and is_json(text, path)):
+        values = parse_json_values(text, path)
+        del text
+        layout = layout or json_layouts.json_format(values)
+        if layout == "coco":
+            json_layouts.read_coco(values, path, annotations)
+        elif layout == "karpathy":
+            json_layouts.read_karpathy(values, path, annotations)
+        else:
+            json_layouts.read_records(values, path, annotations, options)
+        return layout
+    if layout == "flickr" or (not layout and flickr.is_token_file(text)):
+        flickr.read_tokens(text, path, annotations)
+        return "flickr"
+    table.read_table(text, path, annotations, options)
+    return "table"

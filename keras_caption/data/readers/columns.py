@@ -1,0 +1,206 @@
+"""Which columns of a table, or keys of JSON records, hold the image, its captions and its split."""
+
+import ast
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_caption.data.annotations import Annotations, Place
+from keras_caption.data.names import base_name, clean_name
+from keras_caption.data.options import DataOptions
+from keras_caption.data.splits import SPLIT_SPELLINGS, stated_split
+from keras_caption.errors import DataError, suggestion
+from keras_caption.images import is_image_name
+
+Row = Mapping[str, Any]
+
+SAMPLE_ROWS = 200
+
+# Each pattern matches a whole `plain` name. Earlier patterns win over later ones.
+_IMAGE_NAMES = (
+    r"filename",
+    r"(image|img|photo|picture)s?(file|name|filename|path|filepath)?|file|filepath|path",
+    r"(image|img|photo|picture)id",
+    r"id|name",
+)
+_CAPTION_NAMES = (
+    r"(caption|text|prompt|sentence)s?|raw",
+    r"(comment|description|reference)s?|alttext",
+    r".*(caption|text|description)(?!s?(id|ids|number|no|index|length|count)$).*",
+)
+_SPLIT_NAMES = r"split|subset|partition|set"
+_NUMBER_NAMES = r"(comment|caption)(number|no|id|index)"
+_LIST_OF_TEXT = re.compile(r"""\s*\[\s*(["'].*["']\s*,?\s*)?\]\s*""", re.DOTALL)
+
+
+def plain(name: str) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def names_a_column(cell: str) -> bool:
+    """Whether a cell reads like a heading that we know."""
+    known = (*_IMAGE_NAMES, *_CAPTION_NAMES[:2], _SPLIT_NAMES)
+    return any(re.fullmatch(pattern, _family(cell)) for pattern in known)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The names of the columns that matter. `number` counts an image's captions."""
+
+    image: str
+    captions: tuple[str, ...]
+    split: str | None
+    number: str | None
+
+    def add_row(self, row: Row, place: Place, annotations: Annotations) -> None:
+        name = clean_name(row.get(self.image))
+        if not name:
+            annotations.report("orphan caption", place, f"'{self.image}' is empty; left out.")
+            return
+        split = stated_split(row.get(self.split), place) if self.split else None
+        entry = annotations.add_image(name, place, split)
+        captions = [text for column in self.captions for text in _captions_in(row.get(column))]
+        number = row.get(self.number) if self.number and len(captions) == 1 else None
+        for caption in captions or [""]:
+            annotations.add_caption(entry, caption, place, number or None)
+
+
+def choose_columns(
+    names: Sequence[str], sample: Sequence[Row], options: DataOptions, path: Path
+) -> Columns:
+    """Follow the options, else the headings, else what the `sample` rows hold."""
+    if options.image_column:
+        image = _named(options.image_column, names, path)
+    else:
+        image = _image_column(names, sample, path)
+    others = [name for name in names if name != image]
+    if options.split_column:
+        split: str | None = _named(options.split_column, names, path)
+    else:
+        split = _split_column(others, sample)
+    number = next(iter(_matching(_NUMBER_NAMES, others)), None)
+    if options.caption_columns:
+        captions = [_named(column, names, path) for column in options.caption_columns]
+    else:
+        rest = [name for name in others if name not in (split, number)]
+        captions = _caption_columns(rest, sample, path)
+    return Columns(image, tuple(captions), split, number)
+
+
+def _family(name: str) -> str:
+    """What `Caption 1` and `caption_2` share."""
+    return plain(name).rstrip("0123456789")
+
+
+def _matching(pattern: str, names: Sequence[str]) -> list[str]:
+    return [name for name in names if re.fullmatch(pattern, plain(name))]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:12]) or "none"
+
+
+def _named(wanted: str, names: Sequence[str], path: Path) -> str:
+    for name in sorted(names, key=lambda name: name != wanted):
+        if plain(name) == plain(wanted):
+            return name
+    if wanted.isdecimal() and len(wanted) < 6 and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise DataError(f"{path} has no column '{wanted}'. {suggestion(wanted, names)}")
+
+
+def _image_column(names: Sequence[str], sample: Sequence[Row], path: Path) -> str:
+    def file_names(column: str) -> tuple[str, ...]:
+        return tuple(base_name(clean_name(row.get(column))) for row in sample)
+
+    with_pictures = [name for name in names if any(map(is_image_name, file_names(name)))]
+    for candidates in (with_pictures, names):
+        ranks = [_matching(pattern, candidates) for pattern in _IMAGE_NAMES]
+        best = next(filter(None, ranks), with_pictures)
+        if len(set(map(file_names, best))) == 1:
+            return best[0]
+        if best:
+            raise DataError(
+                f"{path} has several columns that could name the image: {_listed(best)}. "
+                "Choose with --image-column."
+            )
+    raise DataError(
+        f"{path} has no column that names an image. Its columns are {_listed(names)}. "
+        "Choose with --image-column."
+    )
+
+
+def _split_column(names: Sequence[str], sample: Sequence[Row]) -> str | None:
+    """A column headed `split`, or any other whose values are all splits."""
+    if headed := _matching("split", names):
+        return headed[0]
+    for name in names:
+        values = {clean_name(row.get(name)).lower() for row in sample} - {""}
+        if values and values <= SPLIT_SPELLINGS.keys():
+            return name
+    return None
+
+
+def _caption_columns(names: Sequence[str], sample: Sequence[Row], path: Path) -> list[str]:
+    families = defaultdict(list)
+    for name in names:
+        families[_family(name)].append(name)
+    for pattern in _CAPTION_NAMES:
+        if candidates := [family for family in families if re.fullmatch(pattern, family)]:
+            break
+    else:
+        candidates = list(families)
+    if len(candidates) != 1 or not re.fullmatch("|".join(_CAPTION_NAMES[:2]), candidates[0]):
+        for family in candidates:
+            families[family] = [name for name in families[family] if _holds_words(name, sample)]
+    chosen = [families[family] for family in candidates if families[family]]
+    if len(chosen) == 1:
+        return chosen[0]
+    if chosen:
+        raise DataError(
+            f"{path} has several columns that could hold the captions: "
+            f"{_listed([group[0] for group in chosen])}. Choose with --caption-columns."
+        )
+    raise DataError(
+        f"{path} has no column of captions. Beside the image it has {_listed(names)}. "
+        "Choose with --caption-columns."
+    )
+
+
+def _holds_words(column: str, sample: Sequence[Row]) -> bool:
+    values = (value for row in sample for value in _captions_in(row.get(column)))
+    texts = (value.strip() for value in values if isinstance(value, str))
+    return any(
+        re.search(r"[^\W\d_]", text) and not is_image_name(text.partition("#")[0]) for text in texts
+    )
+
+
+def _captions_in(value: Any) -> list[Any]:
+    """A cell's captions: none, one, a list, or a list that pandas wrote out as text."""
+    if isinstance(value, str) and _LIST_OF_TEXT.fullmatch(value):
+        value = _parsed_list(value)
+    if isinstance(value, list):
+        return [_text_of(item) for item in value]
+    is_blank = value is None or (isinstance(value, str) and not value.strip())
+    return [] if is_blank else [value]
+
+
+def _text_of(item: Any) -> Any:
+    if isinstance(item, dict):
+        return next((item[key] for key in ("raw", "caption", "text") if key in item), item)
+    return item
+
+
+def _parsed_list(text: str) -> Any:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # About escapes that Python does not know.
+            # NumPy prints no commas between items, and Python would join them into one.
+            return ast.literal_eval(re.sub(r"""(['"])\s+(?=['"][^,\]])""", r"\1, ", text.strip()))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return text

@@ -1,0 +1,226 @@
+"""The one image loader, shared by training and captioning so that both see the same pixels."""
+
+import contextlib
+import io
+import os
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from keras_caption.errors import ImageError
+
+ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+
+MAX_PIXELS = 150_000_000
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".gif", ".bmp", ".webp", ".avif", ".heic", ".heif"}
+    | {".tif", ".tiff", ".jp2", ".ppm", ".pgm", ".pbm"}
+)
+# Naming the decoders keeps out those that start other programs, such as Ghostscript for EPS.
+_DECODERS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF", "TIFF", "JPEG2000", "PPM")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_TURNS_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_warning_filters = threading.Lock()
+
+
+def load_image(source: ImageSource) -> Image.Image:
+    """The picture as a viewer shows it: upright, 8-bit sRGB, on white, first frame only.
+
+    Args:
+        source: A path, a file's bytes, a PIL image, or an array of shape (H, W) or
+            (H, W, 1, 3 or 4) that holds uint8 values or floats from 0 to 1.
+
+    Raises:
+        ImageError: The source is missing, damaged, no picture, or larger than `MAX_PIXELS`.
+    """
+    name = _name_of(source)
+    try:
+        if isinstance(source, Image.Image):
+            return _as_displayed(source)
+        if isinstance(source, bytes | bytearray):
+            return _as_displayed(_open(io.BytesIO(source)))
+        if isinstance(source, str | os.PathLike):
+            with Path(source).open("rb") as file:
+                return _as_displayed(_open(file))
+        return _as_displayed(_from_array(source))
+    except Image.DecompressionBombError as error:
+        raise ImageError(f"Cannot read {name}: it has over {MAX_PIXELS:,} pixels.") from error
+    except Exception as error:  # Decoders report damage with a dozen exception types.
+        reason = getattr(error, "strerror", None) or str(error) or "it is damaged"
+        raise ImageError(f"Cannot read {name}: {reason.strip().rstrip('.')}.") from error
+
+
+def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """Replace each folder by the pictures under it, sorted. Other paths stay, in their order.
+
+    A path that does not exist stays too, so that `load_image` names it and the rest finish.
+    """
+    found: list[Path] = []
+    for path in map(Path, paths):
+        if path.is_dir():
+            found += sorted(file for file in visible_files(path) if is_image_name(file.name))
+        else:
+            found.append(path)
+    return list(dict.fromkeys(found))
+
+
+def is_image_name(name: str) -> bool:
+    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def visible_files(root: Path, max_folders: int | None = None) -> Iterator[Path]:
+    """The files under `root`, shallowest first, without hidden ones or a Mac's archive litter."""
+    folders, visited = [root], set()
+    for folder in folders:
+        if len(visited) == max_folders:
+            return
+        try:
+            # Links are followed, since data sets are often linked together, but only once.
+            target = os.path.realpath(folder)
+            if target in visited:
+                continue
+            visited.add(target)
+            with os.scandir(folder) as listing:
+                entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+        except OSError:
+            continue
+        for name, is_folder in entries:
+            if name.startswith(".") or name == "__MACOSX":
+                continue
+            if is_folder:
+                folders.append(folder / name)
+            else:
+                yield folder / name
+
+
+def _name_of(source: object) -> str:
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    if isinstance(source, Image.Image):
+        return str(getattr(source, "filename", "") or "the PIL image")
+    return f"the given {type(source).__name__}"
+
+
+def _open(file: IO[bytes]) -> Image.Image:
+    start = file.read(12)
+    if not start:
+        raise ValueError("the file is empty")
+    try:
+        # Pillow warns below our own limit. Warning filters are shared between threads.
+        with _warning_filters, warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            return Image.open(file, formats=_DECODERS)
+    except UnidentifiedImageError:
+        if start[4:8] == b"ftyp" and start[8:] in _HEIC_BRANDS:
+            return _open_heic(file)
+        raise ValueError("it is damaged, or not a picture in a known format") from None
+
+
+def _open_heic(file: IO[bytes]) -> Image.Image:
+    try:
+        from pillow_heif import HeifImageFile
+    except ImportError:
+        raise ValueError("HEIC needs an extra: pip install 'keras_caption[heic]'") from None
+    file.seek(0)
+    return HeifImageFile(file)
+
+
+def _from_array(source: Any) -> Image.Image:
+    if not hasattr(source, "__array__"):
+        raise ValueError("give a path, bytes, a PIL image or an array")
+    pixels = np.asarray(source)
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
+        raise ValueError(f"its shape is {pixels.shape}, not (height, width) or (height, width, 3)")
+    _check_size(pixels.shape[1], pixels.shape[0])
+    if pixels.dtype.kind == "f":
+        low, high = pixels.min(), pixels.max()
+        # Resizing overshoots a little. NaN fails both comparisons.
+        if not (low >= -0.01 and high <= 1.01):
+            raise ValueError(
+                f"its {pixels.dtype} values run from {low:g} to {high:g}, "
+                "but floats must lie from 0 to 1; divide by 255 or convert to uint8"
+            )
+        pixels = _to_bytes(pixels, white=1)
+    if pixels.dtype != np.uint8:
+        raise ValueError(f"its type is {pixels.dtype}, not uint8 or floats from 0 to 1")
+    return Image.fromarray(pixels)
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if width * height == 0:
+        raise ValueError("it has no pixels")
+
+
+def _to_bytes(values: np.ndarray, white: float) -> np.ndarray:
+    scaled = np.nan_to_num(values.astype(np.float32)) * (255 / white)
+    return scaled.round().clip(0, 255).astype(np.uint8)
+
+
+def _as_displayed(image: Image.Image) -> Image.Image:
+    _check_size(*image.size)
+    image.load()
+    picture = _deep_grey_to_bytes(image) if image.mode[0] in "IF" else image
+    opacity = None
+    if picture.has_transparency_data:
+        picture = picture.convert("RGBA")
+        opacity = picture.getchannel("A")
+    picture = _to_srgb(picture, image.info.get("icc_profile"))
+    if opacity is not None:
+        picture = Image.composite(picture, Image.new("RGB", picture.size, "white"), opacity)
+    turn = _turn_upright(image)
+    if turn is not None:
+        picture = picture.transpose(turn)
+    # With its orientation and profile gone, the result can be loaded again and stay the same.
+    picture.info = {}
+    return picture
+
+
+def _deep_grey_to_bytes(image: Image.Image) -> Image.Image:
+    """Scale 16-bit and float pictures, which `convert` would clip to white or black."""
+    values = np.asarray(image)
+    if image.mode.startswith("I;16"):
+        white = 65535.0
+    else:
+        brightest = float(np.nan_to_num(values, posinf=0).max())
+        white = next((top for top in (1.0, 255.0, 65535.0) if brightest <= top), brightest)
+    grey = _to_bytes(values, white)
+    if "transparency" in image.info:
+        grey[values == image.info["transparency"]] = 255
+    return Image.fromarray(grey)
+
+
+def _to_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
+    if profile and picture.mode in ("RGB", "RGBA", "CMYK"):
+        # Viewers ignore a broken profile too.
+        with contextlib.suppress(Exception):
+            from PIL import ImageCms
+
+            own = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "sRGB" not in ImageCms.getProfileDescription(own):
+                srgb = ImageCms.createProfile("sRGB")
+                picture = ImageCms.profileToProfile(picture, own, srgb, outputMode="RGB") or picture
+    return picture.convert("RGB")
+
+
+def _turn_upright(image: Image.Image) -> Image.Transpose | None:
+    try:
+        return _TURNS_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Broken metadata is no reason to refuse good pixels.
+        return None

@@ -1,0 +1,184 @@
+"""The one path from a user's file to text, and from text to JSON."""
+
+import codecs
+import gzip
+import json
+import os
+import re
+import zlib
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from keras_caption.errors import ConfigError, DataError
+
+MAX_TEXT_BYTES = 2**30
+MAX_JSON_DEPTH = 64
+
+# UTF-32 comes first because its little-endian mark starts with UTF-16's.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV",
+    b"PAR1": "a Parquet file. Export it as CSV or JSON Lines",
+}
+_BLOCK_BYTES = 2**20
+_START_BYTES = 2**16
+_NOT_SPACE = re.compile(r"\S")
+
+
+def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
+    """The text of a plain or gzipped file, with "\\n" ending its lines.
+
+    Without `encoding` it may be UTF-8, UTF-16, UTF-32 or Western text in Windows-1252.
+
+    Raises:
+        DataError: The file is missing, not text, in another encoding, or over `MAX_TEXT_BYTES`.
+    """
+    data = _read_bytes(Path(path), MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise DataError(f"{path} holds more than the limit of {MAX_TEXT_BYTES:,} bytes of text.")
+    for signature, description in _OTHER_FORMATS.items():
+        if data.startswith(signature):
+            raise DataError(f"{path} is {description}.")
+    text = _decode(data, encoding, path)
+    if "\0" in text:
+        raise DataError(f"{path} is not a text file.")
+    # Files that were joined end to end keep their marks, and DOS tools end with Ctrl-Z.
+    return _unify_line_ends(text.replace("\ufeff", "").removesuffix("\x1a"))
+
+
+def peek_text(path: Path) -> str:
+    """The start of a file, decoded just well enough to recognise its layout."""
+    data = _read_bytes(path, _START_BYTES)
+    text = data.decode(_evident_encoding(data) or "utf-8", errors="replace")
+    return _unify_line_ends(text.replace("\ufeff", ""))
+
+
+def read_json(path: str | os.PathLike[str]) -> Any:
+    """The one JSON value in a file, nested at most `MAX_JSON_DEPTH` deep."""
+    values = parse_json_values(read_text(path), path)
+    if len(values) > 1:
+        raise DataError(f"{path}, line {values[1][0]}: more follows the end of the JSON value.")
+    return values[0][1]
+
+
+def parse_json_values(text: str, path: str | os.PathLike[str]) -> list[tuple[int, Any]]:
+    """Each top-level value with its first line: one for JSON, many for JSON Lines."""
+    decoder = json.JSONDecoder(object_pairs_hook=_object_without_repeats, strict=False)
+    too_deep = f"{path} nests JSON deeper than the limit of {MAX_JSON_DEPTH} levels."
+    values: list[tuple[int, Any]] = []
+    line, start, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise DataError(
+                f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg})."
+            ) from None
+        except RecursionError:
+            raise DataError(too_deep) from None
+        except ValueError as error:
+            raise DataError(f"{path}, in the JSON from line {line}: {error}.") from None
+        values.append((line, value))
+    if not values:
+        raise DataError(f"{path} is empty.")
+    if _nests_too_deep([value for _, value in values]):
+        raise DataError(too_deep)
+    return values
+
+
+def _read_bytes(path: Path, at_most: int) -> bytearray:
+    data = bytearray()
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            while block := stream.read(min(_BLOCK_BYTES, at_most - len(data))):
+                data += block
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"Cannot read {path}: {reason}.") from error
+    return data
+
+
+def _evident_encoding(data: bytearray) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if data.startswith(mark):
+            return encoding
+    # Unmarked UTF-16 shows by the zero byte of each ASCII character.
+    even, odd = data[0:400:2].count(0), data[1:400:2].count(0)
+    if max(even, odd) > 4 * min(even, odd) + min(len(data), 400) // 20:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def _decode(data: bytearray, encoding: str | None, path: object) -> str:
+    stated = encoding or _evident_encoding(data)
+    try:
+        return data.decode(stated or "utf-8")
+    except LookupError:
+        raise ConfigError(f"'{encoding}' is not a known text encoding.") from None
+    except ValueError as error:
+        if not stated and (text := _as_western_text(data)) is not None:
+            return text
+        if not stated and 0 in data:
+            raise DataError(f"{path} is not a text file.") from None
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise DataError(
+            f"{path}, line {line}: not valid {stated or 'UTF-8'}. Save the file as UTF-8, or name "
+            "its encoding (for annotations: --encoding cp1251, gbk, shift_jis...)."
+        ) from None
+
+
+def _as_western_text(data: bytearray) -> str | None:
+    """Decode as Windows-1252, unless the result would be garbled. Nearly any bytes decode."""
+    as_utf8 = data.decode("utf-8", errors="replace")
+    valid_non_ascii = len(re.findall(r"[^\x00-\x7f\ufffd]", as_utf8))
+    if valid_non_ascii >= as_utf8.count("\ufffd"):
+        return None
+    # Western words have an accent here and there; other scripts have whole runs of high bytes.
+    runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", data)]
+    if sum(length for length in runs if length > 3) * 4 > sum(runs):
+        return None
+    try:
+        return data.decode("cp1252")
+    except UnicodeDecodeError:
+        return None
+
+
+def _unify_line_ends(text: str) -> str:
+    """A lone carriage return ends lines only in an old Mac's file; elsewhere it is content."""
+    if "\r" not in text:
+        return text
+    text = re.sub(r"\r\r?\n", "\n", text)
+    first_line = text.partition("\n")[0]
+    is_old_mac = "\r" in first_line and text.count("\r") > text.count("\n")
+    return text.replace("\r", "\n") if is_old_mac else text
+
+
+def _object_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {repeated!r} more than once")
+    return members
+
+
+def _nests_too_deep(level: list[Any]) -> bool:
+    level = [value for value in level if type(value) in (dict, list)]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in (dict, list)
+        ]
+    return bool(level)
