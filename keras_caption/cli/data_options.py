@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from keras_caption.data import DataOptions, Dataset, load_dataset
+from keras_caption.data.summary import announce
 
 DATA_HELP = "'demo', 'flickr8k' (downloaded once), a folder, or an annotation file"
 
@@ -32,4 +33,6 @@ def data_options_from(args: argparse.Namespace) -> dict[str, Any]:
 
 def dataset_from(args: argparse.Namespace, need_images: bool = True) -> Dataset:
     source = "demo" if args.data is None else args.data
-    return load_dataset(source, args.images, need_images=need_images, **data_options_from(args))
+    dataset = load_dataset(source, args.images, need_images=need_images, **data_options_from(args))
+    announce(dataset)
+    return dataset

@@ -54,6 +54,7 @@ class Annotations:
         self.entries: dict[str, Entry] = {}
         self.problems: list[Problem] = []
         self.notes: list[str] = []
+        self.official_splits = True
         # What the name and place of the file being read say about all of its images.
         self.implied_split: str | None = None
         self.implied_folder = ""

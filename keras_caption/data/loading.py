@@ -20,7 +20,6 @@ from keras_caption.data.splits import (
     apply_split_lists,
     find_split_lists,
     make_missing_splits,
-    split_lists_in,
 )
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.images import visible_files
@@ -93,12 +92,11 @@ def _read_dataset(source: Path, pictures: Path | None, options: DataOptions) -> 
         raise _nothing_usable(source, annotations)
     _give_ids(annotations)
 
-    official = _apply_lists(annotations, files, options)
+    _apply_lists(annotations, files, options)
     entries = _usable_entries(annotations)
     if not entries:
         raise _nothing_usable(source, annotations)
-    if made := make_missing_splits(entries):
-        annotations.notes.append(made)
+    make_missing_splits(annotations, entries)
 
     if pictures:
         finder = PictureFinder(pictures.absolute(), visible_files(pictures.absolute()))
@@ -116,7 +114,7 @@ def _read_dataset(source: Path, pictures: Path | None, options: DataOptions) -> 
         name=source.resolve().name,
         format=layout,
         examples=examples,
-        official_splits=official and not made,
+        official_splits=annotations.official_splits,
         problems=tuple(annotations.problems),
         notes=tuple(annotations.notes),
     )
@@ -169,18 +167,25 @@ def _give_ids(annotations: Annotations) -> None:
         raise clash.place.error(f"two images are both called {commonest}.")
 
 
-def _apply_lists(annotations: Annotations, nearby: list[Path], options: DataOptions) -> bool:
+def _apply_lists(annotations: Annotations, nearby: list[Path], options: DataOptions) -> None:
     """Use the lists asked for, else any that lie with data that has no splits of its own."""
-    if options.split_lists == "flickr8k":
-        return apply_split_lists(annotations, split_lists_in(fetch_flickr8k(with_pictures=False)))
-    if options.split_lists:
-        return apply_split_lists(annotations, split_lists_in(_existing(options.split_lists)))
-    lists = find_split_lists(nearby)
-    has_splits = any(entry.split for entry in annotations.entries.values())
-    if has_splits or len(set(lists.values())) < 2:
-        return True
-    nearest = next(iter(lists)).parent
-    return apply_split_lists(annotations, split_lists_in(nearest))
+    entries = list(annotations.entries.values())
+    if asked := options.split_lists:
+        folder = fetch_flickr8k(with_pictures=False) if asked == "flickr8k" else _existing(asked)
+        lists = find_split_lists(visible_files(folder))
+        if not lists:
+            raise DataError(
+                f"{asked} is not a folder with split lists such as train.txt, val.txt and test.txt."
+            )
+        if not apply_split_lists(annotations, lists):
+            raise DataError(
+                f"The split lists of {asked} name none of the images, such as {entries[0].id}."
+            )
+    elif not any(entry.split for entry in entries):
+        lists = find_split_lists(nearby)
+        # One file called test.txt can be anything.
+        if len(set(lists.values())) > 1:
+            apply_split_lists(annotations, lists)
 
 
 def _usable_entries(annotations: Annotations) -> list[Entry]:

@@ -7,10 +7,8 @@ from pathlib import Path
 
 from keras_caption.data.annotations import Annotations, Entry, Place
 from keras_caption.data.dataset import SPLITS, Dataset
-from keras_caption.data.names import NameIndex, base_name
-from keras_caption.errors import DataError
+from keras_caption.data.names import NameIndex
 from keras_caption.files import write_text
-from keras_caption.images import visible_files
 from keras_caption.text.decoding import read_text
 
 HELD_OUT_SHARE = 0.1
@@ -23,7 +21,7 @@ SPLIT_SPELLINGS = {
 }
 _LIST_NAME = re.compile(
     rf"(?:flickr_?\d+k[._])?({'|'.join(SPLIT_SPELLINGS)})[._-]?(?:images|ids|list)?\.(?:txt|lst)(?:\.gz)?",
-    re.IGNORECASE,
+    re.IGNORECASE | re.ASCII,
 )
 # Heads the lists of a made split, so that reading them back does not make it official.
 _MADE_HERE = "# Made by keras_caption from a hash of each image's id."
@@ -51,62 +49,58 @@ def split_in_folder_names(folders: Iterable[str]) -> str | None:
 
 
 def find_split_lists(files: Iterable[Path]) -> dict[Path, str]:
-    """Those of `files` that are named as lists of images, each with its split."""
-    matches = ((file, _LIST_NAME.fullmatch(file.name)) for file in files)
-    return {file: SPLIT_SPELLINGS[match[1].lower()] for file, match in matches if match}
-
-
-def split_lists_in(folder: Path) -> dict[Path, str]:
-    """The lists in `folder` itself, or else in the nearest folder under it that has some."""
-    lists = find_split_lists(visible_files(folder))
-    if not lists:
-        raise DataError(
-            f"{folder} is not a folder with split lists, such as train.txt, val.txt and test.txt."
-        )
-    nearest = next(iter(lists)).parent
-    return {file: split for file, split in lists.items() if file.parent == nearest}
+    """The lists of images in the first folder that has any among `files`, each with its split."""
+    matches = [(file, match) for file in files if (match := _LIST_NAME.fullmatch(file.name))]
+    return {
+        file: SPLIT_SPELLINGS[match[1].lower()]
+        for file, match in matches
+        if file.parent == matches[0][0].parent
+    }
 
 
 def apply_split_lists(annotations: Annotations, lists: dict[Path, str]) -> bool:
-    """Replace all splits by those of `lists`. Returns whether the lists are official."""
+    """Replace all splits by those of `lists`. If they name no image, do nothing and say False."""
     entries = annotations.entries.values()
     index = NameIndex((entry.id, entry.location, entry) for entry in entries)
-    for entry in entries:
-        entry.split = None
-    official = True
-    for file, split in lists.items():
-        for line, name in enumerate(map(str.strip, read_text(file).split("\n")), start=1):
-            place = Place(file, line)
-            if name == _MADE_HERE:
-                official = False
-            elif listed := name and index.find(name):
-                if listed.split == split:
-                    annotations.report("duplicate image", place, f"{name} is listed twice.")
-                annotations.assign_split(listed, split, place)
-            elif name:
-                annotations.report("no caption", place, f"{name} is listed but has no captions.")
-    if not any(entry.split for entry in entries):
-        raise DataError(
-            f"The split lists in {next(iter(lists)).parent} name none of the annotated images, "
-            f"such as {base_name(next(iter(entries)).file_name)}."
-        )
-    return official
+    listed = [
+        (Place(file, line), name, split, index.find(name))
+        for file, split in lists.items()
+        for line, name in enumerate(map(str.strip, read_text(file).split("\n")), start=1)
+        if name
+    ]
+    if not any(entry for *_, entry in listed):
+        return False
+    for unlisted in entries:
+        unlisted.split = None
+    for place, name, split, entry in listed:
+        if name == _MADE_HERE:
+            annotations.official_splits = False
+        elif entry is None:
+            annotations.report("no caption", place, f"{name} is listed but has no captions.")
+        elif entry.split == split:
+            annotations.report("duplicate image", place, f"{name} is listed twice.")
+        else:
+            annotations.assign_split(entry, split, place)
+    return True
 
 
-def make_missing_splits(entries: list[Entry]) -> str | None:
-    """Hold images out where training would lack a split. Returns a note if it did."""
+def make_missing_splits(annotations: Annotations, entries: list[Entry]) -> None:
+    """Hold some of `entries` out where training would lack a split, and say so."""
     given = {entry.split for entry in entries if entry.captions}
     pool = [entry for entry in entries if entry.captions and entry.split != "test"]
     if given == {"train", "test"}:
         _hold_out(pool, ("val",))
-        return "There is no val split, so one is held out of train by a hash of each image's id."
-    if given in ({None}, {"train"}, {"val"}):
+        note = "There is no val split, so one is held out of train by a hash of each image's id."
+    elif given in ({None}, {"train"}, {"val"}):
         _hold_out(pool, ("val", "test"))
-        return (
-            "The data has no division into train, val and test, so one is made by a hash of each "
-            "image's id. Its scores are not comparable with published ones."
+        note = (
+            "The data is not divided into train, val and test, so a split is made by a hash of "
+            "each image's id. Its scores are not comparable with published ones."
         )
-    return None
+    else:
+        return
+    annotations.official_splits = False
+    annotations.notes.append(note)
 
 
 def write_split_lists(dataset: Dataset, folder: str | Path) -> None:
@@ -118,22 +112,22 @@ def write_split_lists(dataset: Dataset, folder: str | Path) -> None:
 
 
 def _hold_out(pool: list[Entry], splits: tuple[str, ...]) -> None:
-    """Divide `pool` so that an image's split does not depend on which others there are."""
+    """Divide `pool` so that an image's split does not depend on which others there are.
+
+    Only tiny and huge sets bend that rule: CIDEr needs two images, and every split needs one.
+    """
     draws = {entry: _draw(entry.id) for entry in pool}
-    ranked = sorted(pool, key=draws.__getitem__)
-    # Only tiny and huge sets bend that rule. CIDEr needs two images, and train needs one.
+    waiting = sorted(pool, key=draws.__getitem__)
     fewest = 2 if len(pool) >= 10 else 1
-    taken = 0
-    for number, split in enumerate(splits):
-        high = (number + 1) * HELD_OUT_SHARE
-        drawn = sum(draws[entry] < high for entry in ranked[taken:])
-        room = max(len(pool) - taken - (len(splits) - number), len(pool) - taken > 1)
-        size = min(max(drawn, fewest), room)
-        for rank, entry in enumerate(ranked[taken : taken + size]):
-            entry.split = split if rank < MAX_HELD_OUT else "train"
-        taken += size
-    for entry in ranked[taken:]:
+    for entry in pool:
         entry.split = "train"
+    for number, split in enumerate(splits, start=1):
+        drawn = sum(draws[entry] < number * HELD_OUT_SHARE for entry in waiting)
+        most = min(max(len(pool) // 4, 1), len(waiting) - 1)
+        size = min(max(drawn, fewest), most)
+        for entry in waiting[: min(size, MAX_HELD_OUT)]:
+            entry.split = split
+        waiting = waiting[size:]
 
 
 def _draw(image_id: str) -> float:

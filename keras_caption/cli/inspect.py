@@ -1,0 +1,78 @@
+"""`inspect`: say what a data set holds and what is wrong with it."""
+
+import argparse
+import dataclasses
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from keras_caption.cli.data_options import add_data_arguments, data_options_from
+from keras_caption.data import Problem, load_dataset
+from keras_caption.data.summary import summarize, unreadable_pictures
+
+_SHOWN_OF_EACH_KIND = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_arguments(parser, positional=True)
+    parser.add_argument("--json", action="store_true", help="print JSON, with every problem")
+    parser.add_argument(
+        "--check-images", action="store_true", help="also open every picture, to find damaged ones"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    options = data_options_from(args)
+    dataset = load_dataset(args.data, args.images, need_images=args.check_images, **options)
+    unreadable = unreadable_pictures(dataset) if args.check_images else []
+    dataset = dataclasses.replace(dataset, problems=(*dataset.problems, *unreadable))
+    summary = summarize(dataset)
+    if args.json:
+        print(json.dumps(summary, indent=2))
+    else:
+        for line in (*_describe(summary), "", *_list_problems(dataset.problems)):
+            print(_printable(line))
+    return 1 if unreadable else 0
+
+
+def _describe(summary: dict[str, Any]) -> Iterator[str]:
+    def row(label: str, text: str) -> str:
+        return f"{label:<12}{text}"
+
+    unit = summary["token_mode"]
+    sizes = ", ".join(f"{size:,} {split}" for split, size in summary["splits"].items())
+    found = f"{summary['pictures_found']:,}" if summary["pictures_found"] else "no"
+    each = summary["captions_per_image"]
+    per_image = each["min"] if each["min"] == each["max"] else f"{each['min']} to {each['max']}"
+    yield row("Format", summary["format"])
+    yield row("Images", f"{summary['images']:,} ({found} pictures found)")
+    yield row("Captions", f"{summary['captions']:,} ({per_image} per image)")
+    yield row("Splits", sizes if summary["official_splits"] else f"{sizes} (made here)")
+    if length := summary["caption_length"]:
+        spread = "{min} to {max} {unit}, median {median}, 99% within {p99}"
+        yield row("Length", spread.format(unit=unit, **length))
+    for number, size in enumerate(summary["vocabulary"] if summary["splits"]["train"] else ()):
+        shares = ", ".join(f"{share:.1f}% of {split}" for split, share in size["coverage"].items())
+        text = f"{size['words']:,} {unit} seen {size['min_count']}+ times in train cover {shares}"
+        yield row("" if number else "Vocabulary", text)
+    for note in summary["notes"]:
+        yield row("Note", note)
+
+
+def _list_problems(problems: Iterable[Problem]) -> Iterator[str]:
+    by_kind = defaultdict(list)
+    for problem in problems:
+        by_kind[problem.kind].append(problem)
+    if not by_kind:
+        yield "No problems."
+    for kind, group in by_kind.items():
+        yield f"{kind.capitalize()}: {len(group):,}"
+        yield from (f"  {problem}" for problem in group[:_SHOWN_OF_EACH_KIND])
+        if len(group) > _SHOWN_OF_EACH_KIND:
+            yield f"  and {len(group) - _SHOWN_OF_EACH_KIND:,} more, which --json lists"
+
+
+def _printable(line: str) -> str:
+    """Names come from other people's files, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)
