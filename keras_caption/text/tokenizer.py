@@ -1,24 +1,25 @@
 """Captions to tokens and back, by words or by characters."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import regex
 
 from keras_caption.errors import ConfigError, suggestion
-from keras_caption.text.treebank import BRACKETS, treebank_tokens
+from keras_caption.text.treebank import treebank_tokens, written_form
 
 MODES = ("words", "characters")
 
-# Scripts that put no spaces between words. Script extensions add shared signs such as the ー of
-# katakana; asking for a letter, mark or number leaves their punctuation out.
+# The letters and digits of scripts that put no spaces between words. Unicode gives the last three
+# Japanese signs to no script.
 _UNSPACED = (
     r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
     r"ーｰ〆]&&[\p{L}\p{N}]]"
 )
 _UNSPACED_CHARACTER = regex.compile(rf"{_UNSPACED}\p{{M}}*", regex.VERSION1)
 _SPACED_WORD = regex.compile(rf"[\w--{_UNSPACED}--\p{{M}}][\w--{_UNSPACED}]*", regex.VERSION1)
-_CLITIC = regex.compile(r"n't|'(?:s|re|ve|ll|d|m)|%")
-_BRACKET_SIGNS = {name: sign for sign, name in BRACKETS.items()}
+_LEANS_LEFT = {"n't", "'s", "'re", "'ve", "'ll", "'d", "'m", "%", "-rrb-", "-rsb-", "-rcb-"}
+_LEANS_RIGHT = {"$", "#", "-lrb-", "-lsb-", "-lcb-"}
 
 
 def check_mode(mode: str) -> None:
@@ -61,27 +62,22 @@ def detokenize(tokens: Sequence[str], mode: str = "words") -> str:
     """
     check_mode(mode)
     chunks: list[str] = []
-    chunk_start = 0
-    for index, token in enumerate(tokens):
-        piece = _BRACKET_SIGNS.get(token, token)
-        # A model may put a clitic where none belongs, so join only what splits again as it was.
-        if (
-            chunks
-            and _belong_together(tokens[index - 1], token, mode)
-            and tokenize(chunks[-1] + piece, mode) == list(tokens[chunk_start : index + 1])
-        ):
+    for left, right in pairwise(["", *tokens]):
+        piece = written_form(right)
+        if chunks and _can_join(chunks[-1], left, right, mode):
             chunks[-1] += piece
         else:
             chunks.append(piece)
-            chunk_start = index
     return " ".join(chunks)
 
 
-def _belong_together(left: str, right: str, mode: str) -> bool:
-    if mode == "characters" and any(map(_UNSPACED_CHARACTER.fullmatch, (left, right))):
+def _can_join(chunk: str, left: str, right: str, mode: str) -> bool:
+    """Whether token `right` follows `chunk`, whose last token is `left`, with no space."""
+    unspaced = mode == "characters"
+    if unspaced and _UNSPACED_CHARACTER.fullmatch(right):
         return True
-    return (
-        left in ("-lrb-", "-lsb-", "-lcb-", "$", "#")
-        or right in ("-rrb-", "-rsb-", "-rcb-")
-        or _CLITIC.fullmatch(right) is not None
-    )
+    after_character = unspaced and _UNSPACED_CHARACTER.fullmatch(left)
+    if not (after_character or left in _LEANS_RIGHT or right in _LEANS_LEFT):
+        return False
+    # A model may put a clitic where none belongs, so join only what splits again as it was.
+    return tokenize(chunk + written_form(right), mode) == [*tokenize(chunk, mode), right]
