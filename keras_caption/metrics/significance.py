@@ -1,0 +1,141 @@
+"""Whether one variant really scores above another.
+
+A score moves for two reasons besides merit: which images are in the test set, and which seed
+trained the model. The paired t-test sees only the first, so it can call two seeds of one model
+different. `compare_variants` counts both.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from keras_caption.errors import ConfigError, DataError, suggestion
+
+Verdict = Literal["better", "worse", "no detectable difference", "cannot tell"]
+
+
+class TTest(NamedTuple):
+    """Both are None where the test is undefined: when every image differs by the same amount."""
+
+    statistic: float | None
+    pvalue: float | None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How `variant` stands against `baseline`.
+
+    Attributes:
+        mean: The variant's mean score minus the baseline's.
+        low, high: The interval around `mean`, or None where the verdict is "cannot tell".
+        verdict: "better" or "worse" when the interval leaves out 0.
+    """
+
+    variant: str
+    baseline: str
+    mean: float
+    low: float | None
+    high: float | None
+    verdict: Verdict
+
+
+def paired_t_test(a: ArrayLike, b: ArrayLike) -> TTest:
+    """The two-tailed test on the scores of the same images. A positive statistic favours `a`."""
+    from scipy import stats
+
+    first, second = _checked({"a": a, "b": b}, "(images,)", dimensions=1).values()
+    differences = first - second
+    if np.ptp(differences) == 0:
+        return TTest(None, None)
+    statistic = differences.mean() / math.sqrt(_variance_of_mean(differences))
+    return TTest(float(statistic), float(2 * stats.t.sf(abs(statistic), len(differences) - 1)))
+
+
+def compare_variants(
+    runs: Mapping[str, ArrayLike], confidence: float = 0.95, baseline: str | None = None
+) -> list[Difference]:
+    """Set each variant against every earlier one, or only against `baseline`.
+
+    Args:
+        runs: For each variant, per-image scores of shape (seeds, images), where higher is better.
+            All have the same images in the same order. Their numbers of seeds may differ.
+        confidence: The chance that all the intervals hold together (Bonferroni's correction).
+    """
+    if not 0 < confidence < 1:
+        raise ConfigError(f"The confidence must lie between 0 and 1, not {confidence}.")
+    if baseline is not None and baseline not in runs:
+        raise ConfigError(f"The baseline '{baseline}' is no variant. {suggestion(baseline, runs)}")
+    scores = _checked(runs, "(seeds, images)", dimensions=2)
+    if baseline is None:
+        pairs = list(combinations(scores, 2))
+    else:
+        pairs = [(baseline, name) for name in scores if name != baseline]
+
+    differences = []
+    for old, new in pairs:
+        mean = float(scores[new].mean() - scores[old].mean())
+        if 1 in (*scores[new].shape, *scores[old].shape):
+            differences.append(Difference(new, old, mean, None, None, "cannot tell"))
+            continue
+        margin = _margin(scores[new], scores[old], tail=(1 - confidence) / (2 * len(pairs)))
+        verdict: Verdict = "no detectable difference"
+        if abs(mean) > margin:
+            verdict = "better" if mean > 0 else "worse"
+        differences.append(Difference(new, old, mean, mean - margin, mean + margin, verdict))
+    return differences
+
+
+def _margin(a: np.ndarray, b: np.ndarray, tail: float) -> float:
+    """Half the interval's width, where score = variant + seed effect + image effect + noise."""
+    from scipy import stats
+
+    seed_parts = [_variance_of_mean(scores.mean(axis=1)) for scores in (a, b)]
+    # The seeds' means already carry the noise, so take it out of the images' part.
+    image_part = _variance_of_mean(a.mean(axis=0) - b.mean(axis=0)) - _noise(a) - _noise(b)
+
+    # Each part gets its own t quantile. With pooled degrees of freedom, two seeds that happen to
+    # agree would borrow the certainty of a thousand images.
+    squared = max(image_part, 0) * stats.t.isf(tail, a.shape[1] - 1) ** 2
+    if any(seed_parts):
+        freedom = _seed_freedom(seed_parts, [len(a), len(b)])
+        squared += sum(seed_parts) * stats.t.isf(tail, freedom) ** 2
+    return math.sqrt(squared)
+
+
+def _seed_freedom(parts: list[float], seeds: list[int]) -> float:
+    """Welch's degrees of freedom, but no more than if both variants had the fewer seeds."""
+    shares = np.divide(parts, sum(parts))
+    welch = 1 / float(np.sum(shares**2 / np.subtract(seeds, 1)))
+    return min(welch, 2 * (min(seeds) - 1))
+
+
+def _noise(scores: np.ndarray) -> float:
+    """The variance of the overall mean that neither seeds nor images explain."""
+    seeds, images = scores.shape
+    residuals = scores - scores.mean(axis=0) - scores.mean(axis=1, keepdims=True) + scores.mean()
+    return float(np.sum(residuals**2) / ((seeds - 1) * (images - 1)) / scores.size)
+
+
+def _variance_of_mean(values: np.ndarray) -> float:
+    return float(values.var(ddof=1) / len(values))
+
+
+def _checked(named: Mapping[str, ArrayLike], shape: str, dimensions: int) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, values in named.items():
+        problem = f"The scores of '{name}' must be finite numbers of shape {shape}."
+        try:
+            array = arrays[name] = np.asarray(values, np.float64)
+        except (TypeError, ValueError):
+            raise DataError(problem) from None
+        if array.ndim != dimensions or array.size == 0 or not np.isfinite(array).all():
+            raise DataError(problem)
+    if len({array.shape[-1] for array in arrays.values()}) > 1:
+        counts = ", ".join(f"'{name}' has {array.shape[-1]}" for name, array in arrays.items())
+        raise DataError(f"Compared scores must cover the same images, but {counts}.")
+    return arrays
