@@ -7,7 +7,7 @@ from pathlib import Path
 
 from keras_caption.metrics.java import MetricUnavailable, find_jar, find_java, run_java
 
-# Generous: a busy laptop needs a tenth of this.
+# Generous, because the limit only has to end a Java that is stuck.
 STARTUP_SECONDS = 180.0
 SECONDS_PER_IMAGE = 0.1
 

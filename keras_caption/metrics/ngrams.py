@@ -11,8 +11,9 @@ from itertools import chain
 import numpy as np
 
 MAX_ORDER = 4
-# An n-gram's key is the id of its first n - 1 tokens, shifted above its last token.
-_TOKEN_BITS = 32
+# Two ids are packed into one integer, so that pairs sort as fast as numbers. An n-gram's key packs
+# the id of its first n - 1 tokens with its last token.
+_LOW_BITS = 32
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,8 @@ class ReferenceIndex:
         """Match `candidates[i]` with the references of `images[i]`."""
         overlaps = []
         for table, (candidate, ids) in zip(self._tables, self._number(candidates), strict=True):
-            stride = int(ids.max(initial=0)) + 1
-            terms, term_count = np.unique(candidate * stride + ids, return_counts=True)
-            candidate, ids = np.divmod(terms, stride)
+            terms, term_count = np.unique(candidate << _LOW_BITS | ids, return_counts=True)
+            candidate, ids = _unpack(terms)
 
             known = np.flatnonzero(ids < len(table.keys))
             idf = np.full(len(terms), self._max_idf)
@@ -133,13 +133,11 @@ class ReferenceIndex:
             self._posting(image[reference], ids, len(keys)) + slot[reference], return_counts=True
         )
         counts = counts.astype(np.min_scalar_type(counts.max(initial=0)))
-        in_image, slot = np.divmod(postings, self._slots)
-        image, ids = np.divmod(in_image, max(len(keys), 1))
-        first_in_image = np.diff(in_image, prepend=-1) != 0
+        first_in_image = np.diff(postings // self._slots, prepend=-1) != 0
+        ids = postings // self._slots % len(keys)
         idf = np.log(len(self.per_image) / np.bincount(ids[first_in_image]))
-        squares = np.bincount(
-            self._first[image] + slot, (counts * idf[ids]) ** 2, len(self.lengths)
-        )
+        reference = self._first[postings // (self._slots * len(keys))] + postings % self._slots
+        squares = np.bincount(reference, (counts * idf[ids]) ** 2, len(self.lengths))
         return _Table(keys, idf, postings, counts, np.sqrt(squares))
 
     def _number(self, candidates: Sentences) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -149,8 +147,8 @@ class ReferenceIndex:
             self._tables, _distinct_ngrams(candidates), strict=True
         ):
             # The keys name their prefixes by this batch's own ids, so translate those first.
-            prefix, last_token = np.divmod(keys, 1 << _TOKEN_BITS)
-            keys = known_ids[prefix] << _TOKEN_BITS | last_token
+            prefix, last_token = _unpack(keys)
+            keys = known_ids[prefix] << _LOW_BITS | last_token
             known_ids = np.searchsorted(table.keys, keys)
             new = known_ids == len(table.keys)
             new[~new] = table.keys[known_ids[~new]] != keys[~new]
@@ -165,10 +163,14 @@ def _distinct_ngrams(sentences: Sentences) -> Iterator[tuple[np.ndarray, np.ndar
     last = np.arange(len(sentence))
     ids = np.zeros_like(last)
     for _ in range(MAX_ORDER):
-        keys, ids = np.unique(ids << _TOKEN_BITS | sentences.tokens[last], return_inverse=True)
+        keys, ids = np.unique(ids << _LOW_BITS | sentences.tokens[last], return_inverse=True)
         yield sentence, keys, ids
         grows = last + 1 < ends[sentence]
         sentence, last, ids = sentence[grows], last[grows] + 1, ids[grows]
+
+
+def _unpack(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return pairs >> _LOW_BITS, pairs & ((1 << _LOW_BITS) - 1)
 
 
 def _expand(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

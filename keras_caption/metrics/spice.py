@@ -13,7 +13,7 @@ from keras_caption.metrics.java import MetricUnavailable, find_jar, find_java, r
 CORENLP_VARIABLE = "KERAS_CAPTION_CORENLP"
 JAVA_VARIABLE = "KERAS_CAPTION_SPICE_JAVA"
 CORENLP_JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
-# SPICE writes its results with the JavaScript engine that Java 15 removed.
+# Java 15 removed the JavaScript engine that SPICE formats its results with.
 JAVA_VERSIONS = range(8, 15)
 STARTUP_SECONDS = 600.0
 SECONDS_PER_IMAGE = 2.0
