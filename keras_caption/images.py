@@ -83,7 +83,8 @@ def is_image_name(name: str) -> bool:
 
 def visible_files(root: Path, max_folders: int | None = None) -> Iterator[Path]:
     """The files under `root`, shallowest first, without hidden ones or a Mac's archive litter."""
-    folders, visited = [root], set()
+    folders = [root]
+    visited: set[str] = set()
     for folder in folders:
         if len(visited) == max_folders:
             return

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_caption.data.dataset import SPLITS, Problem
+from keras_caption.data.names import shortest_unique_names
 from keras_caption.errors import DataError
 
 MAX_CAPTION_CHARACTERS = 10_000
@@ -113,6 +114,37 @@ class Annotations:
         entry.caption_numbers[caption] = number
         entry.captions.append(caption)
 
+    def give_ids(self) -> None:
+        """Call each image that has no COCO id by its file name."""
+        unnamed = [entry for entry in self.entries.values() if not entry.id]
+        names = shortest_unique_names([entry.location for entry in unnamed])
+        for entry in unnamed:
+            entry.id = names[entry.location]
+        seen: dict[str, Entry] = {}
+        for entry in self.entries.values():
+            first = seen.setdefault(entry.id.casefold(), entry)
+            if first is not entry and first.id == entry.id:
+                raise entry.place.error(f"two images are both called {entry.id}.")
+            if first is not entry:
+                message = f"{entry.id} and {first.id} differ only in case; read as two images."
+                self.report("duplicate image", entry.place, message)
+
+    def usable_entries(self) -> list[Entry]:
+        """The images that have what training or scoring needs. The others are reported."""
+        entries = self.entries.values()
+        has_splits = any(entry.split for entry in entries if entry.captions)
+        usable = []
+        for entry in entries:
+            if not entry.captions and entry.split != "test":
+                message = f"{entry.file_name} has no caption; left out."
+                self.report("no caption", entry.place, message)
+            elif has_splits and not entry.split:
+                message = f"{entry.file_name} is in no split; left out."
+                self.report("image in no split", entry.place, message)
+            else:
+                usable.append(entry)
+        return usable
+
 
 def clean_caption(text: str, place: Place) -> str:
     """One line of well-formed text, with single spaces."""
@@ -123,4 +155,4 @@ def clean_caption(text: str, place: Place) -> str:
     if not text.isascii():
         # JSON can spell half a surrogate pair, which no output could encode.
         text = unicodedata.normalize("NFC", text.encode(errors="replace").decode())
-    return " ".join(text.split())
+    return " ".join(text.replace("\0", " ").split())

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from keras_caption.data.names import PICTURE_ENDING
 from keras_caption.data.readers import is_json
-from keras_caption.data.readers.flickr import is_token_file
+from keras_caption.data.readers.table import table_format
 from keras_caption.data.splits import find_split_lists, split_in_file_name, split_in_folder_names
 from keras_caption.errors import DataError
+from keras_caption.images import is_image_name
 from keras_caption.text.decoding import peek_text
 
 _ANNOTATION_NAME = re.compile(r".*\.(txt|token|csv|tsv|json|jsonl|ndjson)(\.gz)?", re.IGNORECASE)
@@ -35,8 +36,16 @@ def implied_split(file: Path, root: Path) -> str | None:
     return split_in_file_name(file) or split_in_folder_names(file.relative_to(root).parent.parts)
 
 
-def find_annotation_files(folder: Path, files: list[Path], layout: str | None) -> list[Path]:
+def find_annotation_files(
+    folder: Path, files: list[Path], layout: str | None, has_sidecars: bool
+) -> list[Path]:
     """The one file among `files` that holds captions, or the set with one for each split."""
+    if has_sidecars:
+        # Downloaders put a file of metadata beside each picture, too.
+        pictures = {file.with_suffix("") for file in files if is_image_name(file.name)}
+        files = [
+            f for f in files if f.with_suffix("") not in pictures and not is_image_name(f.stem)
+        ]
     starts = {
         file: peek_text(file)
         for file in files
@@ -45,7 +54,7 @@ def find_annotation_files(folder: Path, files: list[Path], layout: str | None) -
     if layout:
         starts = {file: text for file, text in starts.items() if _may_be(layout, file, text)}
     found = [file for file, text in starts.items() if _holds_captions(file, text)]
-    if not found:
+    if not found and not has_sidecars:
         # Annotations may name their images by bare ids.
         lists = find_split_lists(starts)
         found = [f for f, text in starts.items() if "caption" in text.lower() and f not in lists]
@@ -72,7 +81,7 @@ def _may_be(layout: str, file: Path, start: str) -> bool:
     if layout == "imagefolder":
         return is_metadata_file(file)
     if not is_json(start, file):
-        return layout == ("flickr" if is_token_file(start) else "table")
+        return layout == table_format(start)
     if not re.search(r'"(images|annotations)"\s*:\s*\[', start):
         return layout == "jsonl"
     return layout == ("karpathy" if '"sentences"' in start else "coco")

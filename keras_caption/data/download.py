@@ -85,6 +85,8 @@ def _download(archive: Archive, folder: Path) -> Path:
         if have < archive.size:
             headers = {"Range": f"bytes={have}-"} if have else {}
             with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as reply:
+                if reply.status_code == requests.codes.range_not_satisfiable:
+                    partial.unlink(missing_ok=True)
                 reply.raise_for_status()
                 have = have if reply.status_code == requests.codes.partial_content else 0
                 bar = progress_bar(archive.name, archive.size, "B", have, unit_scale=True)
@@ -106,7 +108,7 @@ def _download(archive: Archive, folder: Path) -> Path:
                     pooch.retrieve(url, hashed, archive.name, folder, downloader=continue_download)
                     return folder / archive.name
                 except requests.HTTPError as error:
-                    reason = f"the server answered {error.response.status_code}"
+                    reason = f"the server refused ({str(error).partition(' for url')[0]})"
                 except requests.RequestException:
                     reason = "the connection failed"
                 except ValueError:

@@ -2,16 +2,14 @@
 
 import os
 import re
-from collections import Counter
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from keras_caption.data.annotations import Annotations, Entry
+from keras_caption.data.annotations import Annotations, Place
 from keras_caption.data.dataset import Dataset, Example
 from keras_caption.data.discovery import find_annotation_files, implied_split, is_metadata_file
 from keras_caption.data.download import fetch_flickr8k
-from keras_caption.data.names import shortest_unique_names
 from keras_caption.data.options import DataOptions, checked_options
 from keras_caption.data.pictures import PictureFinder
 from keras_caption.data.readers import read_annotation_file
@@ -39,7 +37,8 @@ def load_dataset(
     Args:
         source: "demo", "flickr8k" (downloaded once), a folder, or an annotation file.
         images: The folder of pictures, if it is not in or beside `source`.
-        need_images: False spares the download of Flickr8k's pictures, for work on text alone.
+        need_images: False for work on text alone: Flickr8k's pictures are not downloaded, and
+            doubt about where pictures lie is a problem, not an error.
         **options: The fields of `DataOptions`, for what cannot be detected: `format`,
             `split_lists`, `image_column`, `caption_columns`, `split_column`, `delimiter`
             and `encoding`.
@@ -68,7 +67,7 @@ def load_dataset(
         path = fetch_flickr8k(with_pictures=need_images and not pictures)
     else:
         path = _existing(source, " Data is 'demo', 'flickr8k', a folder or an annotation file.")
-    return _read_dataset(path, pictures, chosen)
+    return _read_dataset(path, pictures, chosen, need_images)
 
 
 def _existing(name: PathLike, hint: str = "") -> Path:
@@ -78,7 +77,9 @@ def _existing(name: PathLike, hint: str = "") -> Path:
     return Path(path)
 
 
-def _read_dataset(source: Path, pictures: Path | None, options: DataOptions) -> Dataset:
+def _read_dataset(
+    source: Path, pictures: Path | None, options: DataOptions, need_images: bool
+) -> Dataset:
     annotations = Annotations()
     if source.is_dir():
         root, files = source, list(visible_files(source))
@@ -90,10 +91,10 @@ def _read_dataset(source: Path, pictures: Path | None, options: DataOptions) -> 
         layout = _read_files([source], root, annotations, options)
     if not annotations.entries:
         raise _nothing_usable(source, annotations)
-    _give_ids(annotations)
+    annotations.give_ids()
 
-    _apply_lists(annotations, files, options)
-    entries = _usable_entries(annotations)
+    _apply_lists(annotations, root, files, options)
+    entries = annotations.usable_entries()
     if not entries:
         raise _nothing_usable(source, annotations)
     make_missing_splits(annotations, entries)
@@ -102,9 +103,16 @@ def _read_dataset(source: Path, pictures: Path | None, options: DataOptions) -> 
         finder = PictureFinder(pictures.absolute(), visible_files(pictures.absolute()))
     else:
         finder = _finder_near(root.absolute(), is_source=source.is_dir())
-    paths = finder.locate(annotations, entries)
-    if pictures and not paths:
-        raise DataError(f"{pictures} holds none of the images, such as {entries[0].file_name}.")
+    try:
+        paths = finder.locate(annotations, entries)
+    except DataError as doubt:
+        if need_images:
+            raise
+        paths = {}
+        annotations.report("ambiguous image", Place(source), str(doubt))
+    else:
+        if pictures and not paths:
+            raise DataError(f"{pictures} holds none of the images, such as {entries[0].file_name}.")
     examples = tuple(
         Example(entry.id, entry.file_name, paths.get(entry), tuple(entry.captions), entry.split)
         for entry in entries
@@ -123,16 +131,16 @@ def _read_dataset(source: Path, pictures: Path | None, options: DataOptions) -> 
 def _read_folder(
     folder: Path, files: list[Path], annotations: Annotations, options: DataOptions
 ) -> str:
-    sidecars = pair_sidecars(files)
-    if options.format != "sidecar":
-        others = [file for file in files if file not in sidecars]
-        if found := find_annotation_files(folder, others, options.format):
-            if sidecars:
-                annotations.notes.append(
-                    f"The captions come from {found[0].name}. For those in the text files beside "
-                    "the pictures, give --data-format sidecar."
-                )
-            return _read_files(found, folder, annotations, options)
+    sidecars = bool(pair_sidecars(files))
+    if options.format != "sidecar" and (
+        found := find_annotation_files(folder, files, options.format, sidecars)
+    ):
+        if sidecars:
+            annotations.notes.append(
+                f"The captions come from {found[0].name}. For those in the text files beside "
+                "the pictures, give --data-format sidecar."
+            )
+        return _read_files(found, folder, annotations, options)
     if not sidecars or options.format not in (None, "sidecar"):
         raise DataError(
             f"Found no {options.format or 'known'} annotations in {folder}. "
@@ -156,18 +164,9 @@ def _read_files(
     return "imagefolder" if all(map(is_metadata_file, files)) else layouts[0]
 
 
-def _give_ids(annotations: Annotations) -> None:
-    unnamed = [entry for entry in annotations.entries.values() if not entry.id]
-    names = shortest_unique_names([entry.location for entry in unnamed])
-    for entry in unnamed:
-        entry.id = names[entry.location]
-    [(commonest, uses)] = Counter(entry.id for entry in annotations.entries.values()).most_common(1)
-    if uses > 1:
-        clash = [entry for entry in annotations.entries.values() if entry.id == commonest][1]
-        raise clash.place.error(f"two images are both called {commonest}.")
-
-
-def _apply_lists(annotations: Annotations, nearby: list[Path], options: DataOptions) -> None:
+def _apply_lists(
+    annotations: Annotations, root: Path, files: list[Path], options: DataOptions
+) -> None:
     """Use the lists asked for, else any that lie with data that has no splits of its own."""
     entries = list(annotations.entries.values())
     if asked := options.split_lists:
@@ -182,26 +181,14 @@ def _apply_lists(annotations: Annotations, nearby: list[Path], options: DataOpti
                 f"The split lists of {asked} name none of the images, such as {entries[0].id}."
             )
     elif not any(entry.split for entry in entries):
-        lists = find_split_lists(nearby)
+        # Not from deeper down, where the runs of earlier days keep theirs.
+        home = entries[0].place.file.parent
+        lists = find_split_lists(
+            file for file in files if file.parent in (root, home) or file.parent.parent == root
+        )
         # One file called test.txt can be anything.
         if len(set(lists.values())) > 1:
             apply_split_lists(annotations, lists)
-
-
-def _usable_entries(annotations: Annotations) -> list[Entry]:
-    entries = annotations.entries.values()
-    has_splits = any(entry.split for entry in entries if entry.captions)
-    usable = []
-    for entry in entries:
-        if not entry.captions and entry.split != "test":
-            message = f"{entry.file_name} has no caption; left out."
-            annotations.report("no caption", entry.place, message)
-        elif has_splits and not entry.split:
-            message = f"{entry.file_name} is in no split; left out."
-            annotations.report("image in no split", entry.place, message)
-        else:
-            usable.append(entry)
-    return usable
 
 
 def _nothing_usable(source: Path, annotations: Annotations) -> DataError:

@@ -10,8 +10,11 @@ from keras_caption.images import IMAGE_SUFFIXES, is_image_name
 
 T = TypeVar("T")
 
+_MAX_FOLDERS = 64
 # A regular expression for the end of a picture's file name. Use it with re.IGNORECASE.
 PICTURE_ENDING = rf"\.(?:{'|'.join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))})\b"
+# How Flickr's token files name a caption. Flickr8k has a stray `.jpg.1#0`, too.
+_NUMBERED_NAME = re.compile(rf"(.*{PICTURE_ENDING}(?:\.\d+)?)#(\d+)", re.IGNORECASE)
 
 
 def clean_name(value: object) -> str:
@@ -22,6 +25,20 @@ def clean_name(value: object) -> str:
         return ""
     name = unicodedata.normalize("NFC", str(value)).strip().replace("\\", "/")
     return re.sub(r"(?<![^/])\./", "", name) if "./" in name else name
+
+
+def without_number(name: str) -> tuple[str, str | None]:
+    """`a.jpg#3` as its file name and its caption's number. Other names have no number."""
+    numbered = "#" in name and _NUMBERED_NAME.fullmatch(name)
+    return (numbered[1], numbered[2]) if numbered else (name, None)
+
+
+def names_picture(value: object) -> bool:
+    """Whether a cell holds a picture's file name, with or without a caption's number."""
+    if not isinstance(value, str):
+        return False
+    name, number = without_number(value.strip())
+    return number is not None or is_image_name(name)
 
 
 def base_name(name: str) -> str:
@@ -65,7 +82,7 @@ class NameIndex(Generic[T]):
 
     def find(self, name: str) -> T | None:
         # A path may start with folders that the annotations know nothing of.
-        parts = clean_name(name).split("/")
+        parts = clean_name(name).rsplit("/", _MAX_FOLDERS)
         for start in range(len(parts)):
             tail = "/".join(parts[start:])
             if tail in self._by_id:

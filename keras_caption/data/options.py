@@ -17,17 +17,24 @@ class DataOptions(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    format: Format | None = Field(None, description=f"the layout: {', '.join(FORMATS)}")
+    format: Format | None = Field(default=None, description=f"the layout: {', '.join(FORMATS)}")
     split_lists: str | None = Field(
-        None, description="a folder with train, val and test lists, or 'flickr8k' for its own"
+        default=None,
+        description="a folder with train, val and test lists, or 'flickr8k' for its own",
     )
-    image_column: str | None = Field(None, description="the column that names the picture")
-    caption_columns: tuple[str, ...] | None = Field(None, description="the columns of captions")
-    split_column: str | None = Field(None, description="the column that says train, val or test")
+    image_column: str | None = Field(default=None, description="the column that names the picture")
+    caption_columns: tuple[str, ...] | None = Field(
+        default=None, description="the columns of captions"
+    )
+    split_column: str | None = Field(
+        default=None, description="the column that says train, val or test"
+    )
     delimiter: str | None = Field(
-        None, pattern=r'^[^"\r\n]$', description="the character between columns, or 'tab'"
+        default=None, pattern=r'^[^"\r\n]$', description="the character between columns, or 'tab'"
     )
-    encoding: str | None = Field(None, description="the text encoding, such as cp1251 or gbk")
+    encoding: str | None = Field(
+        default=None, description="the text encoding, such as cp1251 or gbk"
+    )
 
     @pydantic.field_validator("split_lists", mode="before")
     @classmethod

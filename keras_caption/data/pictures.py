@@ -8,6 +8,7 @@ from pathlib import Path
 
 from keras_caption.data.annotations import Annotations, Entry, Place
 from keras_caption.data.names import base_name, clean_name, stem
+from keras_caption.errors import DataError
 from keras_caption.images import is_image_name
 
 
@@ -62,7 +63,7 @@ class PictureFinder:
         most = max(fits.values(), default=0)
         best = [path for path, shared in fits.items() if shared == most >= needed]
         if len(best) > 1 and len({_size(path) for path in best}) > 1:
-            raise entry.place.error(
+            raise DataError(
                 f"{entry.file_name} could be {best[0]} or {best[1]}. "
                 "Give its folder with --images, or its whole path in the annotations."
             )

@@ -70,6 +70,7 @@ def apply_split_lists(annotations: Annotations, lists: dict[Path, str]) -> bool:
     ]
     if not any(entry for *_, entry in listed):
         return False
+    annotations.implied_split = None
     for unlisted in entries:
         unlisted.split = None
     for place, name, split, entry in listed:
@@ -91,7 +92,8 @@ def make_missing_splits(annotations: Annotations, entries: list[Entry]) -> None:
     if given == {"train", "test"}:
         _hold_out(pool, ("val",))
         note = "There is no val split, so one is held out of train by a hash of each image's id."
-    elif given in ({None}, {"train"}, {"val"}):
+    # A name such as captions_val2017.json says where a sample came from, not what it is for.
+    elif given in ({None}, {"train"}) or given == {annotations.implied_split} == {"val"}:
         _hold_out(pool, ("val", "test"))
         note = (
             "The data is not divided into train, val and test, so a split is made by a hash of "

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_caption.errors import ConfigError, DataError
+from keras_caption.progress import note
 
 MAX_TEXT_BYTES = 2**30
 MAX_JSON_DEPTH = 64
@@ -48,10 +49,11 @@ def read_text(path: str | os.PathLike[str], encoding: str | None = None) -> str:
         if data.startswith(signature):
             raise DataError(f"{path} is {description}.")
     text = _decode(data, encoding, path)
-    if "\0" in text:
+    # A few NULs are padding from a fixed-width export. Many mean a binary file.
+    if text.count("\0") * 10 > len(text):
         raise DataError(f"{path} is not a text file.")
     # Files that were joined end to end keep their marks, and DOS tools end with Ctrl-Z.
-    return _unify_line_ends(text.replace("\ufeff", "").removesuffix("\x1a"))
+    return _unify_line_ends(text.replace("\ufeff", "").replace("\0", "").removesuffix("\x1a"))
 
 
 def peek_text(path: Path) -> str:
@@ -128,6 +130,7 @@ def _decode(data: bytearray, encoding: str | None, path: object) -> str:
         raise ConfigError(f"'{encoding}' is not a known text encoding.") from None
     except ValueError as error:
         if not stated and (text := _as_western_text(data)) is not None:
+            note(f"{path} is not UTF-8, so it is read as Windows-1252.")
             return text
         if not stated and 0 in data:
             raise DataError(f"{path} is not a text file.") from None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from keras_caption.data.annotations import Annotations
 from keras_caption.data.options import DataOptions
-from keras_caption.data.readers import flickr, json_layouts, table
+from keras_caption.data.readers import json_layouts, table
 from keras_caption.errors import DataError
 from keras_caption.text.decoding import parse_json_values, read_text
 
@@ -22,6 +22,8 @@ def read_annotation_file(path: Path, annotations: Annotations, options: DataOpti
     text = read_text(path, options.encoding)
     if not text or text.isspace():
         raise DataError(f"{path} is empty.")
+    if ".lemma." in path.name:
+        annotations.notes.append(f"{path.name} holds lemmas ('a dog be run'), not real captions.")
     # An imagefolder is a way to arrange files. Each of them is a table or JSON Lines.
     layout: str | None = None if options.format == "imagefolder" else options.format
 
@@ -36,8 +38,5 @@ def read_annotation_file(path: Path, annotations: Annotations, options: DataOpti
         else:
             json_layouts.read_records(values, path, annotations, options)
         return layout
-    if layout == "flickr" or (not layout and flickr.is_token_file(text)):
-        flickr.read_tokens(text, path, annotations)
-        return "flickr"
     table.read_table(text, path, annotations, options)
-    return "table"
+    return table.table_format(text)

@@ -1,16 +1,17 @@
 """Which columns of a table, or keys of JSON records, hold the image, its captions and its split."""
 
 import ast
+import contextlib
+import json
 import re
 import warnings
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from keras_caption.data.annotations import Annotations, Place
-from keras_caption.data.names import base_name, clean_name
+from keras_caption.data.names import base_name, clean_name, names_picture, without_number
 from keras_caption.data.options import DataOptions
 from keras_caption.data.splits import SPLIT_SPELLINGS, stated_split
 from keras_caption.errors import DataError, suggestion
@@ -32,9 +33,11 @@ _CAPTION_NAMES = (
     r"(comment|description|reference)s?|alttext",
     r".*(caption|text|description)(?!s?(id|ids|number|no|index|length|count)$).*",
 )
-_SPLIT_NAMES = r"split|subset|partition|set"
 _NUMBER_NAMES = r"(comment|caption)(number|no|id|index)"
-_LIST_OF_TEXT = re.compile(r"""\s*\[\s*(["'].*["']\s*,?\s*)?\]\s*""", re.DOTALL)
+# Two words, or a script without spaces; then any letter.
+_TEXT_PATTERNS = (r"[^\W\d_]\s+[^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff]", r"[^\W\d_]")
+_STRING = re.compile(r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """, re.VERBOSE)
+_LIST_OF_STRINGS = re.compile(rf"\s*+\[\s*+(?:(?:{_STRING.pattern})[\s,]*+)*+\]\s*", re.VERBOSE)
 
 
 def plain(name: str) -> str:
@@ -44,30 +47,39 @@ def plain(name: str) -> str:
 
 def names_a_column(cell: str) -> bool:
     """Whether a cell reads like a heading that we know."""
-    known = (*_IMAGE_NAMES, *_CAPTION_NAMES[:2], _SPLIT_NAMES)
+    known = (*_IMAGE_NAMES, *_CAPTION_NAMES[:2], "split")
     return any(re.fullmatch(pattern, _family(cell)) for pattern in known)
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The names of the columns that matter. `number` counts an image's captions."""
+    """The names of the columns that matter.
+
+    Attributes:
+        number: The column that counts an image's captions.
+        by_file_name: Whether images go by file name. If so, a row with any other name is a
+            footer, a stray line or a slip, and is left out.
+    """
 
     image: str
     captions: tuple[str, ...]
     split: str | None
     number: str | None
+    by_file_name: bool
 
     def add_row(self, row: Row, place: Place, annotations: Annotations) -> None:
-        name = clean_name(row.get(self.image))
-        if not name:
-            annotations.report("orphan caption", place, f"'{self.image}' is empty; left out.")
+        name, number = without_number(clean_name(row.get(self.image)))
+        if not name or (self.by_file_name and not is_image_name(name)):
+            fault = f"{name[:80]!r} is no picture's name" if name else "no image is named"
+            annotations.report("orphan caption", place, f"{fault}; left out.")
             return
         split = stated_split(row.get(self.split), place) if self.split else None
         entry = annotations.add_image(name, place, split)
         captions = [text for column in self.captions for text in _captions_in(row.get(column))]
-        number = row.get(self.number) if self.number and len(captions) == 1 else None
+        if self.number and not number:
+            number = clean_name(row.get(self.number)) or None
         for caption in captions or [""]:
-            annotations.add_caption(entry, caption, place, number or None)
+            annotations.add_caption(entry, caption, place, number if len(captions) == 1 else None)
 
 
 def choose_columns(
@@ -89,7 +101,8 @@ def choose_columns(
     else:
         rest = [name for name in others if name not in (split, number)]
         captions = _caption_columns(rest, sample, path)
-    return Columns(image, tuple(captions), split, number)
+    by_file_name = 2 * sum(names_picture(row.get(image)) for row in sample) > len(sample)
+    return Columns(image, tuple(captions), split, number, by_file_name)
 
 
 def _family(name: str) -> str:
@@ -118,7 +131,7 @@ def _image_column(names: Sequence[str], sample: Sequence[Row], path: Path) -> st
     def file_names(column: str) -> tuple[str, ...]:
         return tuple(base_name(clean_name(row.get(column))) for row in sample)
 
-    with_pictures = [name for name in names if any(map(is_image_name, file_names(name)))]
+    with_pictures = [name for name in names if any(map(names_picture, file_names(name)))]
     for candidates in (with_pictures, names):
         ranks = [_matching(pattern, candidates) for pattern in _IMAGE_NAMES]
         best = next(filter(None, ranks), with_pictures)
@@ -147,42 +160,39 @@ def _split_column(names: Sequence[str], sample: Sequence[Row]) -> str | None:
 
 
 def _caption_columns(names: Sequence[str], sample: Sequence[Row], path: Path) -> list[str]:
-    families = defaultdict(list)
-    for name in names:
-        families[_family(name)].append(name)
-    for pattern in _CAPTION_NAMES:
-        if candidates := [family for family in families if re.fullmatch(pattern, family)]:
-            break
-    else:
-        candidates = list(families)
-    if len(candidates) != 1 or not re.fullmatch("|".join(_CAPTION_NAMES[:2]), candidates[0]):
-        for family in candidates:
-            families[family] = [name for name in families[family] if _holds_words(name, sample)]
-    chosen = [families[family] for family in candidates if families[family]]
-    if len(chosen) == 1:
-        return chosen[0]
-    if chosen:
+    """The one family of columns, such as `caption_1` to `caption_5`, that holds the captions."""
+    ranks = (
+        [name for name in names if re.fullmatch(rank, _family(name))] for rank in _CAPTION_NAMES
+    )
+    candidates = next(filter(None, ranks), [])
+    if not candidates:
+        # With no heading to go by, sentences are likelier to be captions than single words are.
+        ranks = ([name for name in names if _holds(text, name, sample)] for text in _TEXT_PATTERNS)
+        candidates = next(filter(None, ranks), [])
+    if len(set(map(_family, candidates))) > 1:
+        candidates = [name for name in candidates if _holds(_TEXT_PATTERNS[-1], name, sample)]
+    if not candidates:
         raise DataError(
-            f"{path} has several columns that could hold the captions: "
-            f"{_listed([group[0] for group in chosen])}. Choose with --caption-columns."
+            f"{path} has no column of captions. Its other columns are: {_listed(names)}. "
+            "Choose with --caption-columns."
         )
-    raise DataError(
-        f"{path} has no column of captions. Beside the image it has {_listed(names)}. "
-        "Choose with --caption-columns."
-    )
+    if len(set(map(_family, candidates))) > 1:
+        raise DataError(
+            f"{path} has several columns that could hold the captions: {_listed(candidates)}. "
+            "Choose with --caption-columns."
+        )
+    return candidates
 
 
-def _holds_words(column: str, sample: Sequence[Row]) -> bool:
+def _holds(pattern: str, column: str, sample: Sequence[Row]) -> bool:
     values = (value for row in sample for value in _captions_in(row.get(column)))
-    texts = (value.strip() for value in values if isinstance(value, str))
-    return any(
-        re.search(r"[^\W\d_]", text) and not is_image_name(text.partition("#")[0]) for text in texts
-    )
+    texts = (value for value in values if isinstance(value, str) and not names_picture(value))
+    return any(re.search(pattern, text) for text in texts)
 
 
 def _captions_in(value: Any) -> list[Any]:
     """A cell's captions: none, one, a list, or a list that pandas wrote out as text."""
-    if isinstance(value, str) and _LIST_OF_TEXT.fullmatch(value):
+    if isinstance(value, str) and _LIST_OF_STRINGS.fullmatch(value):
         value = _parsed_list(value)
     if isinstance(value, list):
         return [_text_of(item) for item in value]
@@ -197,10 +207,10 @@ def _text_of(item: Any) -> Any:
 
 
 def _parsed_list(text: str) -> Any:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # About escapes that Python does not know.
-            # NumPy prints no commas between items, and Python would join them into one.
-            return ast.literal_eval(re.sub(r"""(['"])\s+(?=['"][^,\]])""", r"\1, ", text.strip()))
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return text
+    with contextlib.suppress(ValueError):
+        return json.loads(text)
+    with contextlib.suppress(ValueError, SyntaxError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About escapes that Python does not know.
+        # One at a time, since NumPy prints no commas, and Python would join such items.
+        return [ast.literal_eval(item) for item in _STRING.findall(text)]
+    return text

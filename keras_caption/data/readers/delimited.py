@@ -24,7 +24,7 @@ def split_rows(text: str, delimiter: str) -> Iterator[Line]:
     escaped = re.escape(delimiter)
     quoted = re.compile(rf' *+"((?:[^"]++|"")*+)" *+(?={escaped}|\n|\Z)')
     bare = re.compile(rf"[^{escaped}\n]*")
-    swallowed_row = re.compile(rf"\n[^\n]*?{PICTURE_ENDING} *{escaped}", re.IGNORECASE)
+    swallowed_row = re.compile(rf"\n[^\n]*?{PICTURE_ENDING}(#\d+)? *{escaped}", re.IGNORECASE)
 
     def split_quoted(position: int) -> tuple[list[str], bool, int]:
         cells, has_open_quote = [], False

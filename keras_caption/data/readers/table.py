@@ -1,12 +1,17 @@
-"""CSV and its relatives, as Kaggle, pandas and spreadsheets write them."""
+"""CSV and its relatives, as Kaggle, pandas and spreadsheets write them.
+
+Flickr's token files, `name.jpg#N<tab>caption`, are such tables too, with no header.
+"""
 
 import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
 from keras_caption.data.annotations import Annotations, Place
+from keras_caption.data.names import PICTURE_ENDING, names_picture
 from keras_caption.data.options import DataOptions
 from keras_caption.data.readers.columns import (
     SAMPLE_ROWS,
@@ -17,13 +22,16 @@ from keras_caption.data.readers.columns import (
 )
 from keras_caption.data.readers.delimited import Line, split_rows
 from keras_caption.errors import DataError
-from keras_caption.images import is_image_name
 
 MAX_COLUMNS = 1000
 
 _DELIMITERS = "\t|;,"
 _START_CHARACTERS = 200_000
 _NUMBER_THEN_CAPTION = re.compile(r"\s*(\d+)\s+(\S.*)", re.DOTALL)
+_TOKEN_NAME = re.compile(rf"{PICTURE_ENDING}#\d", re.IGNORECASE)
+_TAB_AS_SPACES = re.compile(
+    rf"^([^\t\n|;,]*{PICTURE_ENDING}#\d+) ++(?![\t|;,])", re.IGNORECASE | re.MULTILINE
+)
 
 
 class _Layout(NamedTuple):
@@ -36,19 +44,27 @@ class _Layout(NamedTuple):
     has_header: bool
 
 
+def table_format(text: str) -> str:
+    return "flickr" if _TOKEN_NAME.search(text, 0, 2000) else "table"
+
+
 def read_table(text: str, path: Path, annotations: Annotations, options: DataOptions) -> None:
+    if table_format(text) == "flickr":
+        text = _TAB_AS_SPACES.sub("\\1\t", text)
     layout = _find_layout(text[:_START_CHARACTERS], path, options)
     names = layout.names
-
     lines = [
         line for line in split_rows(text, layout.delimiter) if line.number >= layout.first_line
     ]
     sample = [dict(zip(names, line.cells, strict=False)) for line in lines[:SAMPLE_ROWS]]
     columns = choose_columns(names, sample, options, path)
+    if not layout.has_header and len(names) > 2 and not options.caption_columns:
+        taken = ", ".join(columns.captions)
+        annotations.notes.append(f"{path.name} has no header; its captions are taken from {taken}.")
     for line in lines:
         place = Place(path, line.number)
         row = _as_row(line, layout, columns, place, annotations)
-        if layout.has_header and plain(row.get(columns.image, "")) == plain(columns.image) != "":
+        if row.get(columns.image, "").strip() == columns.image:
             continue  # Tables that were joined end to end repeat their header.
         columns.add_row(row, place, annotations)
 
@@ -79,7 +95,7 @@ def _layout_with(start: str, delimiter: str, options: DataOptions) -> _Layout | 
     def known_headings(line: Line) -> int:
         return sum(names_a_column(cell) or plain(cell) in asked_for for cell in line.cells)
 
-    data = [line for line in lines if any(map(_is_picture, line.cells))]
+    data = [line for line in lines if any(map(names_picture, line.cells))]
     above = [line for line in lines if not data or line.number < data[0].number]
     header = max(above, key=known_headings, default=None)
     known = known_headings(header) if header else 0
@@ -94,13 +110,9 @@ def _layout_with(start: str, delimiter: str, options: DataOptions) -> _Layout | 
         return None
     widths = [_width(line.cells) for line in data]
     # A comma is as likely to be part of a caption as to end one, unless all rows agree.
-    width = max(2, min(widths) if delimiter == "," else max(widths))
+    width = max(2, min(widths) if delimiter == "," else median_high(widths))
     names = [f"column {number}" for number in range(1, width + 1)]
     return _Layout((len(data), 0, 0), delimiter, names, data[0].number, False)
-
-
-def _is_picture(cell: str) -> bool:
-    return is_image_name(cell.strip())
 
 
 def _filled(line: Line) -> int:
