@@ -1,0 +1,120 @@
+"""Flickr8k's download, from a server that the test starts on the loopback interface."""
+
+import hashlib
+import io
+import random
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from keras_caption.data import download, load_dataset
+from keras_caption.errors import DataError
+
+PICTURE = random.Random(0).randbytes(300_000)
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+TEXT, PICTURES = "Flickr8k_text.zip", "Flickr8k_Dataset.zip"
+ARCHIVES = {
+    TEXT: zipped(
+        {
+            "Flickr8k.token.txt": "a.jpg#0\tA dog\nb.jpg#0\tA cat\nc.jpg#0\tA cow\n",
+            "Flickr_8k.trainImages.txt": "a.jpg",
+            "Flickr_8k.devImages.txt": "b.jpg",
+            "Flickr_8k.testImages.txt": "c.jpg",
+        }
+    ),
+    PICTURES: zipped({"Flicker8k_Dataset/a.jpg": PICTURE, "__MACOSX/._a.jpg": ""}),
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        name = self.path.lstrip("/")
+        start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+        self.server.requests.append((name, start))
+        fault = self.server.faults.pop(0) if self.server.faults and name == PICTURES else None
+        start = 0 if fault == "no ranges" else start
+        body = ARCHIVES[name][start:]
+        self.send_response(503 if fault == "busy" else 206 if start else 200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        sent = {"cut": body[: len(body) // 2], "corrupt": body[::-1], "busy": b""}
+        self.wfile.write(sent.get(fault, body))
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch, tmp_path):
+    for constant, name in (("FLICKR8K_TEXT", TEXT), ("FLICKR8K_PICTURES", PICTURES)):
+        digest = hashlib.sha256(ARCHIVES[name]).hexdigest()
+        monkeypatch.setattr(download, constant, download.Archive(name, len(ARCHIVES[name]), digest))
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.faults = [], []
+        monkeypatch.setenv("KERAS_CAPTION_FLICKR8K_URL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("KERAS_CAPTION_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def first_picture():
+    return load_dataset("flickr8k").split("train")[0].path.read_bytes()
+
+
+def test_it_is_downloaded_once(server):
+    assert first_picture() == first_picture() == PICTURE
+    assert server.requests == [(TEXT, 0), (PICTURES, 0)]
+
+
+def test_work_on_text_fetches_no_pictures(server, file_of):
+    assert load_dataset("flickr8k", need_images=False).find("c").split == "test"
+    assert load_dataset(file_of("b.jpg,A cat"), split_lists="flickr8k").find("b").split == "val"
+    assert server.requests == [(TEXT, 0)]
+
+
+@pytest.mark.parametrize("faults", [["cut"], ["cut", "no ranges"], ["corrupt"], ["busy"]])
+def test_a_fault_is_survived(server, faults):
+    server.faults += faults
+    assert first_picture() == PICTURE
+
+
+def test_the_next_run_goes_on_where_a_failed_one_stopped(server):
+    server.faults += ["cut", "busy", "busy"]
+    with pytest.raises(DataError, match=r"503.*Run the command again"):
+        load_dataset("flickr8k")
+    assert first_picture() == PICTURE
+    assert server.requests[-1][1] > 100_000
+
+
+def test_a_wrong_checksum_is_never_unpacked(server, tmp_path):
+    server.faults += ["corrupt"] * 3
+    with pytest.raises(DataError, match="checksum is wrong"):
+        load_dataset("flickr8k")
+    assert not list(tmp_path.rglob("*Flickr8k_Dataset*"))
+
+
+def test_archives_put_there_by_hand_are_used(server, folder_of):
+    folder_of({f"datasets/flickr8k/{name}": data for name, data in ARCHIVES.items()}, "cache")
+    assert first_picture() == PICTURE
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("name", ["../out.txt", "a/../../out.txt", "..\\out.txt", "{}/out.txt"])
+def test_an_archive_cannot_write_outside_its_folder(file_of, tmp_path, name):
+    archive = file_of(zipped({"fine.txt": "", name.format(tmp_path): ""}), "bad.zip")
+    with pytest.raises(DataError, match="outside its folder"):
+        download.unpack(archive, tmp_path / "deep" / "target")
+    assert not list(tmp_path.rglob("*.txt"))
