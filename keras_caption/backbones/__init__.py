@@ -1,0 +1,35 @@
+"""Frozen image encoders. Importing this package does not import TensorFlow."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from keras_caption.backbones.spec import (
+    PRECISIONS,
+    BackboneSpec,
+    check_precision,
+    list_backbones,
+    resolve_backbone,
+)
+
+if TYPE_CHECKING:
+    from keras_caption.backbones.backbone import Backbone
+
+__all__ = ["PRECISIONS", "BackboneSpec", "list_backbones", "load_backbone", "resolve_backbone"]
+
+
+def load_backbone(
+    spec: BackboneSpec, precision: str = "float32", weights: str | Path | None = None
+) -> "Backbone":
+    """Build the backbone that `spec` describes, with exactly the weights that it names.
+
+    Args:
+        spec: From `resolve_backbone`, or from a saved model.
+        precision: "float32", "bfloat16" or "float16".
+        weights: A folder that holds a copy of the weights, to use instead of `spec.source`.
+    """
+    check_precision(precision)
+    weights_file = spec.find_weights(weights)
+
+    from keras_caption.backbones.backbone import Backbone
+
+    return Backbone(spec, precision, weights_file)

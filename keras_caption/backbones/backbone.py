@@ -1,0 +1,91 @@
+"""A loaded backbone: pictures in, a grid of features out."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+from PIL import Image
+
+from keras_caption.backbones.frozen import FrozenLayer
+from keras_caption.backbones.patches import PatchFeatures
+from keras_caption.backbones.resnet import ResNet
+from keras_caption.backbones.siglip import Siglip
+from keras_caption.backbones.spec import BackboneSpec
+from keras_caption.backbones.weights import Weights
+from keras_caption.contract import Tensor
+from keras_caption.errors import ConfigError
+
+
+class Backbone:
+    """Made by `load_backbone`.
+
+    Attributes:
+        spec: What it is.
+        network: A Keras layer from pixels in 0-255 (B, S, S, 3) to float32 (B, grid, grid, C).
+    """
+
+    def __init__(self, spec: BackboneSpec, precision: str, weights_file: Path | None) -> None:
+        self.spec = spec
+        self.network = GridNetwork(spec, _build_tower(spec, precision, weights_file))
+        pixels = tf.TensorSpec((None, spec.image_size, spec.image_size, 3), tf.uint8)
+        self._compiled = tf.function(
+            lambda batch: tf.cast(self.network(batch), tf.float16),
+            input_signature=[pixels],
+            autograph=False,
+        )
+
+    def prepare(self, image: Image.Image) -> np.ndarray:
+        """Squash an RGB picture to uint8 (S, S, 3). A crop would cut off what captions mention."""
+        size = self.spec.image_size
+        return np.asarray(
+            image.resize((size, size), Image.Resampling[self.spec.resampling.upper()])
+        )
+
+    def features(self, batch: np.ndarray) -> np.ndarray:
+        """Prepared pictures (B, S, S, 3) -> float16 (B, grid, grid, C)."""
+        features: np.ndarray = self._compiled(batch).numpy()
+        if not np.isfinite(features).all():
+            raise ConfigError(
+                f"The backbone '{self.spec.name}' gives numbers that float16 cannot hold. "
+                "If its precision is float16, choose bfloat16 or float32."
+            )
+        return features
+
+
+class GridNetwork(FrozenLayer):
+    """Normalises pixels, runs a tower, and averages its output to the grid."""
+
+    def __init__(self, spec: BackboneSpec, tower: keras.layers.Layer) -> None:
+        super().__init__("float32")
+        self.spec = spec
+        self.tower = tower
+
+    def call(self, pixels: Tensor) -> Tensor:
+        mean, std = np.array([self.spec.mean, self.spec.std], np.float32)
+        normalised = (ops.cast(pixels, "float32") - 255 * mean) / (255 * std)
+        return adaptive_average_pool(ops.cast(self.tower(normalised), "float32"), self.spec.grid)
+
+
+def adaptive_average_pool(cells: Tensor, grid: int) -> Tensor:
+    """(B, side, side, C) -> (B, grid, grid, C), with the windows of PyTorch's adaptive pooling."""
+    _, side, _, channels = cells.shape
+    if side % grid == 0:
+        window = side // grid
+        return ops.average_pool(cells, window, window, data_format="channels_last")
+    windows = np.zeros((grid, side), np.float32)
+    for index in range(grid):
+        start, stop = index * side // grid, -(-(index + 1) * side // grid)
+        windows[index, start:stop] = 1 / (stop - start)
+    pooled = ops.matmul(np.kron(windows, windows), ops.reshape(cells, (-1, side * side, channels)))
+    return ops.reshape(pooled, (-1, grid, grid, channels))
+
+
+def _build_tower(spec: BackboneSpec, precision: str, file: Path | None) -> keras.layers.Layer:
+    if file is None:
+        return PatchFeatures()
+    if spec.family == "resnet":
+        return ResNet(Weights(file), precision)
+    assert spec.attention_heads is not None
+    return Siglip(Weights(file), spec.attention_heads, precision)

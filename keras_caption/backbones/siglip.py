@@ -1,0 +1,110 @@
+"""SigLIP's vision tower for inference (Zhai et al., 2023).
+
+Tokens flow as one matrix (B * patches, width), the form in which TensorFlow fuses a product with
+its bias and activation. Their running sum and its normalisation stay in float32.
+"""
+
+import itertools
+
+import numpy as np
+from keras import ops
+
+from keras_caption.backbones.families import siglip_prefix
+from keras_caption.backbones.frozen import FrozenLayer
+from keras_caption.backbones.weights import Weights
+from keras_caption.contract import Tensor
+
+NORM_EPSILON = 1e-6
+
+
+class Siglip(FrozenLayer):
+    """Normalised pixels (B, S, S, 3) -> patch tokens after the last norm (B, side, side, C)."""
+
+    def __init__(self, weights: Weights, heads: int, precision: str) -> None:
+        super().__init__(precision)
+        prefix = siglip_prefix(weights)
+        kernel, bias = _pair(weights, f"{prefix}embeddings.patch_embedding")
+        positions = weights[f"{prefix}embeddings.position_embedding.weight"]
+        self.kernel = self.hold(kernel.transpose(2, 3, 1, 0))
+        self.positions = self.hold(positions + bias, "float32")
+        places = itertools.takewhile(
+            lambda place: f"{place}.mlp.fc1.weight" in weights.names,
+            (f"{prefix}encoder.layers.{index}" for index in itertools.count()),
+        )
+        self.blocks = [
+            EncoderBlock(weights, place, heads, len(positions), precision) for place in places
+        ]
+        scale, shift = _pair(weights, f"{prefix}post_layernorm")
+        self.scale = self.hold(scale, "float32")
+        self.shift = self.hold(shift, "float32")
+
+    def call(self, pixels: Tensor) -> Tensor:
+        pixels = ops.cast(pixels, self.compute_dtype)
+        patches = ops.conv(pixels, self.kernel, self.kernel.shape[0], data_format="channels_last")
+        _, side, _, width = patches.shape
+        x = ops.reshape(ops.cast(patches, "float32"), (-1, side * side, width)) + self.positions
+        x = ops.reshape(x, (-1, width))
+        for block in self.blocks:
+            x = block(x)
+        return ops.reshape(_standardise(x) * self.scale + self.shift, (-1, side, side, width))
+
+
+class EncoderBlock(FrozenLayer):
+    """Self-attention, then a two-layer perceptron, each after a layer norm."""
+
+    def __init__(
+        self, weights: Weights, place: str, heads: int, patches: int, precision: str
+    ) -> None:
+        super().__init__(precision)
+        query, key, value = (_pair(weights, f"{place}.self_attn.{part}_proj") for part in "qkv")
+        self.heads, self.patches, self.head_width = heads, patches, len(query[1]) // heads
+        query = (query[0] * self.head_width**-0.5, query[1] * self.head_width**-0.5)
+        kernel, bias = (np.concatenate(parts) for parts in zip(query, key, value, strict=True))
+        norm1, norm2 = (_pair(weights, f"{place}.layer_norm{index}") for index in (1, 2))
+        self.qkv = Linear(*_absorb_norm(kernel, bias, *norm1), precision)
+        self.merge = Linear(*_pair(weights, f"{place}.self_attn.out_proj"), precision)
+        self.expand = Linear(*_absorb_norm(*_pair(weights, f"{place}.mlp.fc1"), *norm2), precision)
+        self.reduce = Linear(*_pair(weights, f"{place}.mlp.fc2"), precision)
+
+    def call(self, x: Tensor) -> Tensor:
+        attended = self._attend(self.qkv(_standardise(x)))
+        x = x + ops.cast(self.merge(attended), "float32")
+        hidden = self.expand(_standardise(x), gelu=True)
+        return x + ops.cast(self.reduce(hidden), "float32")
+
+    def _attend(self, qkv: Tensor) -> Tensor:
+        qkv = ops.reshape(qkv, (-1, self.patches, 3, self.heads, self.head_width))
+        query, key, value = ops.unstack(ops.transpose(qkv, (2, 0, 3, 1, 4)), 3)
+        attention = ops.softmax(ops.matmul(query, ops.transpose(key, (0, 1, 3, 2))))
+        attended = ops.transpose(ops.matmul(attention, value), (0, 2, 1, 3))
+        return ops.reshape(attended, (-1, self.heads * self.head_width))
+
+
+class Linear(FrozenLayer):
+    """A product and a bias, from a kernel in PyTorch's order (outputs, inputs)."""
+
+    def __init__(self, kernel: np.ndarray, bias: np.ndarray, precision: str) -> None:
+        super().__init__(precision)
+        self.kernel = self.hold(kernel.T)
+        self.bias = self.hold(bias)
+
+    def call(self, x: Tensor, gelu: bool = False) -> Tensor:
+        x = ops.add(ops.matmul(ops.cast(x, self.compute_dtype), self.kernel), self.bias)
+        # TensorFlow fuses the GELU into the product only if the two share a name scope.
+        return ops.gelu(x, approximate=True) if gelu else x
+
+
+def _pair(weights: Weights, place: str) -> tuple[np.ndarray, np.ndarray]:
+    return weights[f"{place}.weight"], weights[f"{place}.bias"]
+
+
+def _absorb_norm(
+    kernel: np.ndarray, bias: np.ndarray, scale: np.ndarray, shift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move a layer norm's scale and shift into the linear layer that follows it."""
+    return kernel * scale, bias + kernel @ shift
+
+
+def _standardise(x: Tensor) -> Tensor:
+    centred = x - ops.mean(x, axis=-1, keepdims=True)
+    return centred * ops.rsqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + NORM_EPSILON)

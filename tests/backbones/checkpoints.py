@@ -1,0 +1,187 @@
+"""Tiny random checkpoints in the published formats, each with its network in plain NumPy.
+
+The oracles work on one picture, channels first and in float64, and fold or fuse nothing.
+"""
+
+import json
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from safetensors.numpy import save_file
+
+MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.25, 0.3]
+PREPROCESSOR = {"image_mean": MEAN, "image_std": STD, "resample": 2}
+
+
+def save(folder, tensors, config, preprocessor=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    stored = {name: tensor.astype(np.float32) for name, tensor in tensors.items()}
+    save_file(stored, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(config))
+    if preprocessor:
+        (folder / "preprocessor_config.json").write_text(json.dumps(preprocessor))
+    return str(folder)
+
+
+def normalise(pixels):
+    return ((pixels / 255 - MEAN) / STD).transpose(2, 0, 1)
+
+
+def adaptive_pool(cells, grid):
+    side = len(cells)
+    spans = [
+        slice(int(np.floor(i * side / grid)), int(np.ceil((i + 1) * side / grid)))
+        for i in range(grid)
+    ]
+    return np.array([[cells[rows, cols].mean((0, 1)) for cols in spans] for rows in spans])
+
+
+def windows(x, size, stride, pad, fill=0.0):
+    x = np.pad(x, [(0, 0), (pad, pad), (pad, pad)], constant_values=fill)
+    return sliding_window_view(x, (size, size), axis=(1, 2))[:, ::stride, ::stride]
+
+
+class ConvNorm:
+    def __init__(self, rng, inputs, outputs, size, stride=1, groups=1):
+        shape = (outputs, inputs // groups, size, size)
+        self.kernel = rng.normal(size=shape) / np.sqrt(np.prod(shape[1:]))
+        self.norm = {
+            "weight": rng.uniform(0.5, 1.5, outputs),
+            "bias": rng.normal(0.1, 0.2, outputs),
+            "running_mean": rng.normal(0, 0.2, outputs),
+            "running_var": rng.uniform(0.5, 1.5, outputs),
+        }
+        self.size, self.stride, self.groups = size, stride, groups
+
+    def __call__(self, x):
+        seen = windows(x, self.size, self.stride, self.size // 2)
+        pairs = zip(np.split(seen, self.groups), np.split(self.kernel, self.groups), strict=True)
+        y = np.concatenate([np.einsum("chwij,ocij->ohw", *pair) for pair in pairs])
+        scale, shift, mean, variance = (part[:, None, None] for part in self.norm.values())
+        return (y - mean) / np.sqrt(variance + 1e-5) * scale + shift
+
+    def tensors(self, conv, norm):
+        return {f"{conv}.weight": self.kernel} | {f"{norm}.{k}": v for k, v in self.norm.items()}
+
+
+@dataclass
+class TinyResNet:
+    bottleneck: bool = True
+    groups: int = 1
+    seed: int = 0
+    size: int = 72
+    blocks: dict = field(default_factory=dict)
+
+    def __post_init__(self):
+        rng = np.random.default_rng(self.seed)
+        self.stem = ConvNorm(rng, 3, 4, 7, stride=2)
+        inputs = 4
+        for stage, block, outputs in [(0, 0, 4), (0, 1, 4), (1, 0, 12)]:
+            stride = 2 if stage else 1
+            if self.bottleneck:
+                path = [
+                    ConvNorm(rng, inputs, 8, 1),
+                    ConvNorm(rng, 8, 8, 3, stride, self.groups),
+                    ConvNorm(rng, 8, outputs, 1),
+                ]
+            else:
+                path = [
+                    ConvNorm(rng, inputs, outputs, 3, stride),
+                    ConvNorm(rng, outputs, outputs, 3),
+                ]
+            shortcut = ConvNorm(rng, inputs, outputs, 1, stride) if stage else None
+            self.blocks[stage, block] = (path, shortcut)
+            inputs = outputs
+
+    def __call__(self, pixels):
+        x = np.maximum(self.stem(normalise(pixels)), 0)
+        x = windows(x, 3, stride=2, pad=1, fill=-np.inf).max((-1, -2))
+        for path, shortcut in self.blocks.values():
+            y = path[0](x)
+            for conv in path[1:]:
+                y = conv(np.maximum(y, 0))
+            x = np.maximum(y + (shortcut(x) if shortcut else x), 0)
+        return x.transpose(1, 2, 0)
+
+    def save(self, folder, architecture="resnet26"):
+        tensors = self.stem.tensors("conv1", "bn1")
+        for (stage, block), (path, shortcut) in self.blocks.items():
+            at = f"layer{stage + 1}.{block}"
+            for number, conv in enumerate(path, 1):
+                tensors |= conv.tensors(f"{at}.conv{number}", f"{at}.bn{number}")
+            if shortcut:
+                tensors |= shortcut.tensors(f"{at}.downsample.0", f"{at}.downsample.1")
+        pixels = {"input_size": [3, self.size, self.size], "interpolation": "bicubic"}
+        pixels |= {"mean": MEAN, "std": STD}
+        return save(folder, tensors, {"architecture": architecture, "pretrained_cfg": pixels})
+
+    def save_for_transformers(self, folder, **config):
+        convs = {"embedder.embedder": self.stem}
+        for (stage, block), (path, shortcut) in self.blocks.items():
+            at = f"encoder.stages.{stage}.layers.{block}"
+            convs |= {f"{at}.layer.{index}": conv for index, conv in enumerate(path)}
+            convs |= {f"{at}.shortcut": shortcut} if shortcut else {}
+        tensors = {}
+        for at, conv in convs.items():
+            tensors |= conv.tensors(f"resnet.{at}.convolution", f"resnet.{at}.normalization")
+        preprocessor = PREPROCESSOR | {"size": self.size}
+        return save(folder, tensors, {"model_type": "resnet"} | config, preprocessor)
+
+
+class TinySiglip:
+    # 26 pixels leave a margin beside 6 patches of 4, as 384 do beside 27 patches of 14.
+    size, patch, side, width, heads, depth = 26, 4, 6, 12, 3, 2
+
+    def __init__(self):
+        rng = np.random.default_rng(0)
+        width = self.width
+        shapes = {
+            "embeddings.patch_embedding": (width, 3, self.patch, self.patch),
+            "post_layernorm": (width,),
+        }
+        for index in range(self.depth):
+            at = f"encoder.layers.{index}"
+            shapes |= {f"{at}.layer_norm1": (width,), f"{at}.layer_norm2": (width,)}
+            shapes |= {f"{at}.self_attn.{p}_proj": (width, width) for p in ("q", "k", "v", "out")}
+            shapes |= {f"{at}.mlp.fc1": (20, width), f"{at}.mlp.fc2": (width, 20)}
+        self.tensors = {"embeddings.position_embedding.weight": rng.normal(size=(36, width))}
+        for name, shape in shapes.items():
+            self.tensors[f"{name}.weight"] = rng.normal(size=shape) / np.sqrt(np.prod(shape[1:]))
+            self.tensors[f"{name}.bias"] = rng.normal(0, 0.3, shape[0])
+
+    def __call__(self, pixels):
+        patches = windows(normalise(pixels), self.patch, stride=self.patch, pad=0)
+        patches = patches.transpose(1, 2, 0, 3, 4).reshape(self.side**2, -1)
+        x = self._linear(patches, "embeddings.patch_embedding")
+        x = x + self.tensors["embeddings.position_embedding.weight"]
+        for index in range(self.depth):
+            at = f"encoder.layers.{index}"
+            x = x + self._attention(self._norm(x, f"{at}.layer_norm1"), f"{at}.self_attn")
+            y = self._linear(self._norm(x, f"{at}.layer_norm2"), f"{at}.mlp.fc1")
+            y = y / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3)))
+            x = x + self._linear(y, f"{at}.mlp.fc2")
+        return self._norm(x, "post_layernorm").reshape(self.side, self.side, -1)
+
+    def save(self, folder):
+        vision = {"image_size": self.size, "num_attention_heads": self.heads}
+        tensors = {f"vision_model.{name}": tensor for name, tensor in self.tensors.items()}
+        return save(
+            folder, tensors, {"model_type": "siglip", "vision_config": vision}, PREPROCESSOR
+        )
+
+    def _attention(self, x, at):
+        parts = (np.hsplit(self._linear(x, f"{at}.{p}_proj"), self.heads) for p in "qkv")
+        heads = []
+        for query, key, value in zip(*parts, strict=True):
+            scores = np.exp(query @ key.T / np.sqrt(query.shape[1]))
+            heads.append(scores / scores.sum(1, keepdims=True) @ value)
+        return self._linear(np.hstack(heads), f"{at}.out_proj")
+
+    def _linear(self, x, at):
+        kernel = self.tensors[f"{at}.weight"]
+        return x @ kernel.reshape(len(kernel), -1).T + self.tensors[f"{at}.bias"]
+
+    def _norm(self, x, at):
+        x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-6)
+        return x * self.tensors[f"{at}.weight"] + self.tensors[f"{at}.bias"]

@@ -1,0 +1,140 @@
+import dataclasses
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import huggingface_hub.constants
+import pytest
+
+from keras_caption.backbones import BackboneSpec, checksums, load_backbone, resolve_backbone
+from keras_caption.errors import ConfigError, StorageError
+from tests.backbones.checkpoints import TinyResNet, TinySiglip
+
+
+@pytest.fixture(autouse=True)
+def offline_hub(tmp_path, monkeypatch):
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+
+
+def publish(tmp_path, commit, seed):
+    """Put a new main branch of acme/tiny into the hub's local cache."""
+    repository = tmp_path / "hub" / "models--acme--tiny"
+    TinyResNet(seed=seed).save(repository / "snapshots" / commit)
+    (repository / "refs").mkdir(exist_ok=True)
+    (repository / "refs" / "main").write_text(commit)
+
+
+def test_a_spec_survives_json(tmp_path):
+    spec = resolve_backbone(TinySiglip().save(tmp_path), grid=3)
+    assert BackboneSpec.from_dict(json.loads(json.dumps(spec.to_dict()))) == spec
+    weights = (tmp_path / "model.safetensors").read_bytes()
+    assert spec.checksum == hashlib.sha256(weights).hexdigest()
+
+
+@pytest.mark.parametrize(
+    "change", [{"family": "vgg"}, {"grid": "7"}, {"std": [0, 0, 0]}, {"mean": None}, {"extra": 1}]
+)
+def test_a_damaged_spec_is_refused(change):
+    with pytest.raises(StorageError):
+        BackboneSpec.from_dict(resolve_backbone("patches").to_dict() | change)
+
+
+def test_the_fingerprint_follows_the_features_not_the_place(tmp_path):
+    spec = resolve_backbone(TinyResNet().save(tmp_path / "a"))
+    assert resolve_backbone(TinyResNet().save(tmp_path / "b")).fingerprint == spec.fingerprint
+    others = [
+        resolve_backbone(TinyResNet(seed=1).save(tmp_path / "c")),
+        resolve_backbone(spec.name, grid=5),
+        dataclasses.replace(spec, resampling="nearest"),
+        dataclasses.replace(spec, mean=(0.0, 0.0, 0.0)),
+    ]
+    assert len({other.fingerprint for other in [spec, *others]}) == 5
+
+
+def test_a_hub_id_works_offline_and_stays_pinned(tmp_path):
+    publish(tmp_path, "a" * 40, seed=0)
+    spec = resolve_backbone("acme/tiny")
+    publish(tmp_path, "b" * 40, seed=1)
+    assert (spec.source, spec.revision) == ("acme/tiny", "a" * 40)
+    assert spec.find_weights().parent.name == "a" * 40
+    assert resolve_backbone("acme/tiny").checksum != spec.checksum
+
+
+def test_no_network_and_no_cache_says_to_give_a_folder():
+    with pytest.raises(StorageError, match=r"timm/resnet50\.a1_in1k into a folder"):
+        resolve_backbone("resnet50")
+
+
+def test_a_saved_spec_takes_a_copy_of_its_weights_and_no_others(tmp_path):
+    spec = resolve_backbone(TinyResNet().save(tmp_path / "old"))
+    shutil.move(tmp_path / "old", tmp_path / "new")
+    with pytest.raises(StorageError, match="is missing"):
+        load_backbone(spec)
+    assert spec.find_weights(tmp_path / "new") == tmp_path / "new" / "model.safetensors"
+    TinyResNet(seed=1).save(tmp_path / "new")
+    with pytest.raises(StorageError, match="not the expected copy"):
+        load_backbone(spec, weights=tmp_path / "new")
+
+
+@pytest.mark.parametrize(
+    ("name", "grid", "message"),
+    [
+        ("resnet5O", 7, "Did you mean 'resnet50'"),
+        ("./nowhere", 7, "not a folder"),
+        ("no/such/folder", 7, "neither a folder nor a model"),
+        ("patches", 8, "1 to 7"),
+        ("patches", 0, "1 to 7"),
+    ],
+)
+def test_a_wrong_name_or_grid_is_refused(name, grid, message):
+    with pytest.raises(ConfigError, match=message):
+        resolve_backbone(name, grid)
+
+
+def test_variants_that_would_compute_something_else_are_refused(tmp_path):
+    with pytest.raises(ConfigError, match="resnetblur50"):
+        resolve_backbone(TinyResNet().save(tmp_path / "a", architecture="resnetblur50"))
+    folder = TinyResNet().save_for_transformers(tmp_path / "b", downsample_in_bottleneck=True)
+    with pytest.raises(ConfigError, match="downsample_in_bottleneck"):
+        resolve_backbone(folder)
+
+
+@pytest.mark.parametrize("name", ["config.json", "preprocessor_config.json", "model.safetensors"])
+@pytest.mark.parametrize("damage", ["cut", "deleted"])
+def test_a_damaged_folder_names_the_file(name, damage, tmp_path):
+    TinySiglip().save(tmp_path)
+    if damage == "cut":
+        os.truncate(tmp_path / name, (tmp_path / name).stat().st_size // 2)
+    else:
+        (tmp_path / name).unlink()
+    with pytest.raises(StorageError, match=name):
+        resolve_backbone(str(tmp_path), grid=3)
+
+
+def test_a_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
+    file = tmp_path / "file"
+    file.write_bytes(b"one")
+    hashed = []
+    monkeypatch.setattr(checksums, "sha256", lambda path: hashed.append(path) or path.read_text())
+
+    def look():
+        with checksums.remembered_checksums("test") as known:
+            return known.of(file), len(hashed)
+
+    assert [look(), look()] == [("one", 1), ("one", 2)], "too young to trust its timestamps"
+    monkeypatch.setattr(checksums, "SETTLED_SECONDS", -1)
+    assert [look(), look()] == [("one", 3), ("one", 3)]
+    file.write_bytes(b"three")
+    assert look() == ("three", 4)
+
+
+def test_specs_and_stores_need_no_tensorflow():
+    script = (
+        "import sys, keras_caption.training.extraction, keras_caption.backbones as backbones;"
+        "backbones.resolve_backbone('patches'); sys.exit('tensorflow' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
