@@ -1,0 +1,46 @@
+"""`extract`: fill the feature cache ahead of training."""
+
+import argparse
+import sys
+
+from keras_caption.cli.data_options import add_data_arguments, dataset_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_arguments(parser)
+    parser.add_argument(
+        "--backbone",
+        metavar="NAME",
+        help="resnet50, siglip, patches, a hub id or a folder "
+        "(default: siglip, or patches for the demo)",
+    )
+    parser.add_argument(
+        "--grid", type=int, default=7, metavar="N", help="cells per side (default: 7)"
+    )
+    parser.add_argument(
+        "--precision",
+        default="float32",
+        metavar="P",
+        help="the backbone's arithmetic: float32 (default), bfloat16 or float16",
+    )
+    parser.add_argument(
+        "--mirrored", action="store_true", help="also cache each image flipped left to right"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from keras_caption.backbones.spec import check_precision, resolve_backbone
+    from keras_caption.files import cache_root
+    from keras_caption.training.extraction import extract_features
+
+    check_precision(args.precision)
+    dataset = dataset_from(args)
+    default = "patches" if args.data in (None, "demo") else "siglip"
+    spec = resolve_backbone(args.backbone or default, args.grid)
+    store, failures = extract_features(dataset.examples, spec, args.precision, args.mirrored)
+    for message in failures.values():
+        print(f"error: {message}", file=sys.stderr)
+    total = len(dataset.examples)
+    folder = cache_root() / "features" / store.identity
+    print(f"Features of {total - len(failures):,} of {total:,} images are in {folder}")
+    return 1 if failures else 0

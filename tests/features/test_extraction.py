@@ -1,0 +1,159 @@
+import dataclasses
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from keras_caption.backbones import resolve_backbone
+from keras_caption.cli import main
+from keras_caption.data.dataset import Example
+from keras_caption.errors import DataError
+from keras_caption.training import extraction
+from keras_caption.training.extraction import extract_features
+from tests.backbones.checkpoints import TinyResNet
+
+SPEC = dataclasses.replace(resolve_backbone("patches"), channels=3)
+
+
+class PixelBackbone:
+    """Its features are the 7x7 picture itself, so a test knows what every row must hold."""
+
+    def __init__(self):
+        self.loads = self.views = 0
+        self.interrupt_after = None
+
+    def load(self, spec, precision):
+        self.loads += 1
+        return self
+
+    def prepare(self, image):
+        return np.asarray(image)
+
+    def features(self, batch):
+        if self.views == self.interrupt_after:
+            raise KeyboardInterrupt
+        self.views += len(batch)
+        return batch.astype(np.float16)
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_CAPTION_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def backbone(monkeypatch):
+    backbone = PixelBackbone()
+    monkeypatch.setattr(extraction, "load_backbone", backbone.load)
+    return backbone
+
+
+def pixels(seed):
+    return np.random.default_rng(seed).integers(0, 256, (7, 7, 3), np.uint8)
+
+
+def draw(folder, count):
+    folder.mkdir(exist_ok=True)
+    for seed in range(count):
+        Image.fromarray(pixels(seed)).save(folder / f"{seed}.png")
+    return examples_in(folder, count)
+
+
+def examples_in(folder, count):
+    return [Example(str(n), f"{n}.png", folder / f"{n}.png", (), "train") for n in range(count)]
+
+
+def test_every_image_gets_its_own_features_and_a_rerun_loads_nothing(backbone, tmp_path):
+    examples = draw(tmp_path, 40)
+    extract_features(examples, SPEC)
+    store, failures = extract_features(examples[::-1], SPEC)
+    np.testing.assert_array_equal(store.read(examples), [pixels(n) for n in range(40)])
+    assert (failures, backbone.loads, backbone.views) == ({}, 1, 40)
+
+
+def test_mirrored_views_are_added_to_a_plain_cache(backbone, tmp_path):
+    examples = draw(tmp_path, 2)
+    store, _ = extract_features(examples, SPEC)
+    with pytest.raises(DataError, match=r"No mirrored features .* 1\.png"):
+        store.read(examples, [False, True])
+    store, _ = extract_features(examples, SPEC, mirrored=True)
+    expected = [pixels(0), np.fliplr(pixels(1))]
+    np.testing.assert_array_equal(store.read(examples, [False, True]), expected)
+    assert backbone.views == 4
+
+
+def test_a_moved_image_is_reused_and_a_changed_one_is_not(backbone, tmp_path):
+    extract_features(draw(tmp_path / "old", 3), SPEC)
+    shutil.move(tmp_path / "old", tmp_path / "new")
+    Image.fromarray(pixels(99)).save(tmp_path / "new" / "1.png")
+    examples = examples_in(tmp_path / "new", 3)
+    store, _ = extract_features(examples, SPEC)
+    np.testing.assert_array_equal(store.read(examples), [pixels(0), pixels(99), pixels(2)])
+    assert backbone.views == 4
+
+
+def test_an_image_that_changes_during_extraction_is_not_cached(backbone, tmp_path, monkeypatch):
+    def change_then_load(spec, precision):
+        Image.fromarray(pixels(99)).save(tmp_path / "0.png")
+        return backbone
+
+    monkeypatch.setattr(extraction, "load_backbone", change_then_load)
+    examples = draw(tmp_path, 2)
+    store, failures = extract_features(examples, SPEC)
+    assert "changed during" in failures["0"]
+    assert [store.has(example) for example in examples] == [False, True]
+
+
+def test_another_backbone_or_precision_has_its_own_features(backbone, tmp_path):
+    examples = draw(tmp_path, 1)
+    other = dataclasses.replace(SPEC, checksum="other")
+    choices = [(SPEC, "float32"), (SPEC, "bfloat16"), (other, "float32")]
+    identities = {extract_features(examples, *choice)[0].identity for choice in choices}
+    assert len(identities) == backbone.views == 3
+
+
+def test_bad_images_are_named_and_the_rest_finish(backbone, tmp_path):
+    examples = draw(tmp_path, 6)
+    examples[0].path.unlink()
+    examples[2].path.write_bytes(examples[2].path.read_bytes()[:80])
+    examples[4].path.write_bytes(b"")
+    examples[5].path.write_bytes(b"")
+    store, failures = extract_features(examples, SPEC)
+    assert sorted(failures) == ["0", "2", "4", "5"]
+    assert all(f"{id}.png" in message for id, message in failures.items())
+    good = [example for example in examples if store.has(example)]
+    np.testing.assert_array_equal(store.read(good), [pixels(1), pixels(3)])
+
+
+def test_no_image_at_all_is_refused_before_the_backbone_loads(backbone, tmp_path):
+    with pytest.raises(DataError, match="--images"):
+        extract_features(examples_in(tmp_path, 2), SPEC)
+    assert backbone.loads == 0
+
+
+def test_an_interrupted_run_keeps_its_batches(backbone, tmp_path):
+    examples = draw(tmp_path, 40)
+    backbone.interrupt_after = extraction.BATCH_SIZE
+    with pytest.raises(KeyboardInterrupt):
+        extract_features(examples, SPEC)
+    backbone.interrupt_after = None
+    store, _ = extract_features(examples, SPEC)
+    np.testing.assert_array_equal(store.read(examples), [pixels(n) for n in range(40)])
+    assert backbone.views == 40
+
+
+def test_the_command_exits_with_1_until_a_bad_image_is_repaired(tmp_path, capsys):
+    photos = tmp_path / "photos"
+    for example in draw(photos, 4):
+        example.path.with_suffix(".txt").write_text("some noise")
+    (photos / "2.png").write_bytes(b"no picture")
+    command = ["extract", "--data", str(photos), "--backbone", TinyResNet().save(tmp_path / "net")]
+
+    assert main([*command, "--quiet"]) == 1
+    printed = capsys.readouterr()
+    assert "3 of 4 images" in printed.out
+    assert "2.png" in printed.err
+    draw(photos, 4)
+    assert main(command) == 0
+    assert main([*command, "--precision", "bf16"]) == 2
