@@ -10,6 +10,7 @@ from PIL import Image
 
 from keras_caption.backbones.frozen import FrozenLayer
 from keras_caption.backbones.patches import PatchFeatures
+from keras_caption.backbones.pooling import adaptive_average_pool
 from keras_caption.backbones.resnet import ResNet
 from keras_caption.backbones.siglip import Siglip
 from keras_caption.backbones.spec import BackboneSpec
@@ -66,20 +67,6 @@ class GridNetwork(FrozenLayer):
         mean, std = np.array([self.spec.mean, self.spec.std], np.float32)
         normalised = (ops.cast(pixels, "float32") - 255 * mean) / (255 * std)
         return adaptive_average_pool(ops.cast(self.tower(normalised), "float32"), self.spec.grid)
-
-
-def adaptive_average_pool(cells: Tensor, grid: int) -> Tensor:
-    """(B, side, side, C) -> (B, grid, grid, C), with the windows of PyTorch's adaptive pooling."""
-    _, side, _, channels = cells.shape
-    if side % grid == 0:
-        window = side // grid
-        return ops.average_pool(cells, window, window, data_format="channels_last")
-    windows = np.zeros((grid, side), np.float32)
-    for index in range(grid):
-        start, stop = index * side // grid, -(-(index + 1) * side // grid)
-        windows[index, start:stop] = 1 / (stop - start)
-    pooled = ops.matmul(np.kron(windows, windows), ops.reshape(cells, (-1, side * side, channels)))
-    return ops.reshape(pooled, (-1, grid, grid, channels))
 
 
 def _build_tower(spec: BackboneSpec, precision: str, file: Path | None) -> keras.layers.Layer:

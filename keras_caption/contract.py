@@ -1,0 +1,136 @@
+"""What every captioning model offers to training, search and export.
+
+B images, N hypotheses for each (its captions, beams or samples), T tokens, V words.
+"""
+
+import inspect
+from typing import Any, Self
+
+import keras
+from keras import ops
+
+from keras_caption.text import START
+
+Tensor = Any
+# Any nest of tensors whose leading axis is B.
+Memory = Any
+# Any nest of tensors whose shapes stay the same from step to step.
+State = Any
+
+
+class CaptionModel(keras.Model):
+    """Base class of captioning models. A subclass needs only `encode` and `decode`.
+
+    The other methods are built on those two. Override them for speed: the versions here are then
+    the oracles that the fast ones must equal.
+
+    Args:
+        vocabulary_size: V, with the special tokens.
+        feature_shape: (H, W, C) for a grid, or (regions, C).
+        max_length: The most tokens that `decode` is ever given.
+    """
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # Remember the arguments, so that no subclass has to write `get_config` in order to be saved.
+        model = super().__new__(cls)
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        vars(model)["_arguments"] = dict(zip(names, args, strict=False)) | kwargs
+        return model
+
+    def __init__(
+        self, vocabulary_size: int, feature_shape: tuple[int, ...], max_length: int, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.vocabulary_size = vocabulary_size
+        self.feature_shape = tuple(feature_shape)
+        self.max_length = max_length
+
+    @classmethod
+    def built_with(cls, precision: str, **arguments: Any) -> Self:
+        """A built model, all of whose layers compute in `precision`."""
+        # A parent's dtype does not reach its sublayers. The policy in force as they are made does.
+        previous = keras.config.dtype_policy()
+        keras.config.set_dtype_policy(precision)
+        try:
+            model = cls(**arguments)
+            model.build()
+        finally:
+            keras.config.set_dtype_policy(previous)
+        return model
+
+    def encode(self, features: Tensor, training: bool = False) -> Memory:
+        """Turn features (B, *feature_shape) into all that `decode` needs to know of the images."""
+        raise NotImplementedError(f"{type(self).__name__} must define encode().")
+
+    def decode(self, memory: Memory, tokens: Tensor, training: bool = False) -> Tensor:
+        """Logits (B, N, T, V) for the word after each of `tokens` (B, N, T), seeing no later one."""
+        raise NotImplementedError(f"{type(self).__name__} must define decode().")
+
+    def decode_at(
+        self, memory: Memory, tokens: Tensor, positions: Tensor, training: bool = False
+    ) -> Tensor:
+        """The logits (P, V) of `decode` at `positions` (P,), so that training can skip padding.
+
+        Positions are distinct indices into the flattened tokens. One whose row has an earlier token
+        left out is filler, and may get any finite logits.
+        """
+        logits = self.decode(memory, tokens, training=training)
+        return ops.take(ops.reshape(logits, (-1, self.vocabulary_size)), positions, axis=0)
+
+    def init_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
+        """The state before the first of at most `max_length` steps."""
+        return ops.zeros((image_count(memory), hypotheses, max_length), "int32")
+
+    def step(
+        self, memory: Memory, state: State, tokens: Tensor, index: Tensor
+    ) -> tuple[Tensor, State]:
+        """Take `tokens` (B, N) at position `index`; give the next logits (B, N, V) and state."""
+        here = ops.equal(ops.arange(state.shape[-1]), index)
+        state = ops.where(here, tokens[..., None], state)
+        return ops.take(self.decode(memory, state), index, axis=2), state
+
+    def reorder(self, state: State, parents: Tensor) -> State:
+        """The state in which hypothesis n of image b continues hypothesis `parents[b, n]`."""
+        return keras.tree.map_structure(lambda part: take_hypotheses(part, parents), state)
+
+    def attention(self, memory: Memory, tokens: Tensor) -> dict[str, Tensor]:
+        """Whichever of these maps the model has, for pictures.
+
+        "image": (B, N, T, H, W), where it looks for the word after each token.
+        "encoder": (B, H, W, H, W), where each cell looks.
+        "words": (B, N, T, T), the weight of each earlier token for the word after each token.
+        """
+        return {}
+
+    def for_inference(self) -> "CaptionModel":
+        """A model with the same outputs that may run faster. This one is left as it is."""
+        return self
+
+    def call(self, inputs: tuple[Tensor, Tensor], training: bool = False) -> Tensor:
+        features, tokens = inputs
+        return self.decode(self.encode(features, training=training), tokens, training=training)
+
+    def build(self, input_shape: Any = None) -> None:
+        # Keras does not see custom methods run, so make every weight here, by one pass.
+        features = ops.zeros((1, *self.feature_shape), self.compute_dtype)
+        self.decode(self.encode(features), ops.full((1, 1, 2), START, "int32"))
+
+    def get_config(self) -> dict[str, Any]:
+        return dict(self._arguments)
+
+    def get_build_config(self) -> dict[str, Any]:
+        return {"input_shape": None}
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        self.build()
+
+
+def image_count(memory: Memory) -> Tensor:
+    return ops.shape(keras.tree.flatten(memory)[0])[0]
+
+
+def take_hypotheses(values: Tensor, chosen: Tensor) -> Tensor:
+    """From `values` (B, N, ...) pick the hypotheses `chosen` (B, K), giving (B, K, ...)."""
+    images, hypotheses, *rest = ops.shape(values)
+    rows = chosen + ops.arange(images, dtype="int32")[:, None] * hypotheses
+    return ops.take(ops.reshape(values, (images * hypotheses, *rest)), rows, axis=0)

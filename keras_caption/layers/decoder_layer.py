@@ -1,0 +1,107 @@
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_caption.contract import Tensor
+from keras_caption.layers.attention import MASKED, AddAndNorm, FeedForward, attend, split_heads
+
+KeysAndValues = tuple[Tensor, Tensor]
+
+
+class Packing:
+    """Moves rows between the tokens worth computing, (P, width), and all B * N * T slots.
+
+    Captions vary so much in length that half of a batch is padding. Only attention needs it.
+    """
+
+    def __init__(self, tokens: Tensor, positions: Tensor = None) -> None:
+        self.images, hypotheses, self.length = ops.shape(tokens)
+        self.captions = self.images * hypotheses
+        self.positions = positions
+
+    def pack(self, slots: Tensor) -> Tensor:
+        return slots if self.positions is None else ops.take(slots, self.positions, axis=0)
+
+    def spread(self, rows: Tensor) -> Tensor:
+        if self.positions is None:
+            return rows
+        slots = (self.captions * self.length, rows.shape[-1])
+        return ops.scatter(self.positions[:, None], rows, slots)
+
+
+class DecoderLayer(keras.layers.Layer):
+    """Causal self-attention, attention to the image, and a feed-forward network."""
+
+    def __init__(
+        self, width: int, heads: int, hidden_width: int, dropout: float, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.heads = heads
+        self.query_key_value = keras.layers.Dense(3 * width)
+        self.finish_self_attention = AddAndNorm(width, dropout)
+        self.image_query = keras.layers.Dense(width)
+        self.image_key_value = keras.layers.Dense(2 * width)
+        self.finish_image_attention = AddAndNorm(width, dropout)
+        self.feed_forward = FeedForward(width, hidden_width, dropout)
+
+    def project_image(self, grid: Tensor) -> KeysAndValues:
+        """Keys and values (B, heads, cells, head width), made once for all of an image's words."""
+        projected = self.image_key_value(ops.reshape(grid, (-1, grid.shape[-1])))
+        keys, values = split_heads(projected, ops.shape(grid)[0], self.heads, 2)
+        return keys, values
+
+    def call(
+        self, words: Tensor, image: KeysAndValues, *, packing: Packing, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The refined words, and their weights (B, heads, N * T, cells) on the image."""
+        projected = packing.spread(self.query_key_value(words))
+        queries, keys, values = split_heads(projected, packing.captions, self.heads, 3)
+        order = ops.arange(packing.length)
+        future = ops.cast(order[:, None] < order, "float32") * MASKED
+        attended, _ = attend(queries, keys, values, future)
+        words = self.finish_self_attention(words, packing.pack(attended), training=training)
+        return self._look_at_image(words, image, packing, training)
+
+    def step(
+        self,
+        words: Tensor,
+        image: KeysAndValues,
+        cache: KeysAndValues,
+        index: Tensor,
+        ancestry_bias: Tensor,
+    ) -> tuple[Tensor, KeysAndValues]:
+        """Refine one word for each hypothesis, (B * N, width), and add it to the cache.
+
+        An image's hypotheses share one cache (B, heads, T * N, head width), and `ancestry_bias`
+        (B, 1, N, T * N) shows each only its own past. So beams change places without moving it.
+        """
+        images, _, hypotheses, _ = ops.shape(ancestry_bias)
+        queries, keys, values = split_heads(self.query_key_value(words), images, self.heads, 3)
+        cache = write_step(cache[0], keys, index), write_step(cache[1], values, index)
+        attended, _ = attend(queries, *cache, ancestry_bias)
+        words = self.finish_self_attention(words, attended)
+        packing = Packing(ops.zeros((images, hypotheses, 1)))
+        return self._look_at_image(words, image, packing, training=False)[0], cache
+
+    def _look_at_image(
+        self, words: Tensor, image: KeysAndValues, packing: Packing, training: bool
+    ) -> tuple[Tensor, Tensor]:
+        # All hypotheses of an image are one group of queries, so its keys are never tiled.
+        projected = packing.spread(self.image_query(words))
+        (queries,) = split_heads(projected, packing.images, self.heads)
+        attended, weights = attend(queries, *image)
+        words = self.finish_image_attention(words, packing.pack(attended), training=training)
+        return self.feed_forward(words, training=training), weights
+
+
+def write_step(cache: Tensor, new: Tensor, index: Tensor) -> Tensor:
+    """Put `new` (B, heads, N, head width) at step `index`, as whole rows that are set in place."""
+    images, heads, hypotheses, head_width = ops.shape(new)
+    steps = cache.shape[2] // hypotheses
+    rows = ops.arange(images * heads, dtype="int32") * steps + index
+    row_shape = (-1, hypotheses * head_width)
+    written = ops.scatter_update(
+        ops.reshape(cache, row_shape), rows[:, None], ops.reshape(new, row_shape)
+    )
+    return ops.reshape(written, ops.shape(cache))

@@ -1,0 +1,74 @@
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_caption.contract import Tensor
+from keras_caption.errors import ConfigError
+from keras_caption.layers.attention import MASKED
+
+
+@keras.saving.register_keras_serializable("keras_caption")
+class PermuteSoftmaxAttention(keras.layers.Layer):
+    """Reweights a sequence over time, per channel (Sreela and Idicula, Equations 1 to 4).
+
+    For x (B, T, D): s[j, d] = sum_i W[i, j] x[i, d] + phi[j], and the result is x * softmax_j(s).
+    Every output depends on the whole sequence, so the layer is not causal: to predict the next
+    word, give it the prefix alone, through `lengths`.
+
+    Args:
+        max_length: The side of W. By default, the T of the first input.
+        rescale: Multiply by the length, so that the weights average 1. The paper does not.
+
+    Call arguments:
+        sequence: (B, T, D), padded on the right.
+        lengths: (B,) true lengths. Later positions have no influence and come out as zeros.
+        mask: A Keras padding mask, used when `lengths` is not given.
+
+    Example:
+        >>> words = keras.random.normal((2, 5, 8))
+        >>> tuple(PermuteSoftmaxAttention()(words, lengths=ops.array([5, 3])).shape)
+        (2, 5, 8)
+    """
+
+    def __init__(self, max_length: int | None = None, rescale: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.max_length = max_length
+        self.rescale = rescale
+        self.supports_masking = True
+
+    def build(self, sequence_shape: tuple[int, ...]) -> None:
+        side = self.max_length or sequence_shape[1]
+        if side is None:
+            raise ConfigError("PermuteSoftmaxAttention needs max_length when T is not fixed.")
+        self.kernel = self.add_weight((side, side), "glorot_uniform", name="kernel")
+        self.bias = self.add_weight((side,), "zeros", name="bias")
+
+    def call(self, sequence: Tensor, lengths: Tensor = None, mask: Tensor = None) -> Tensor:
+        if lengths is None and mask is None:
+            mask = ops.ones_like(sequence[..., 0])
+        if lengths is None:
+            lengths = ops.sum(ops.cast(mask, "int32"), axis=1)
+        weights = self.distribution(sequence, lengths)
+        if self.rescale:
+            weights *= ops.cast(lengths, "float32")[:, None, None]
+        return sequence * ops.cast(weights, sequence.dtype)
+
+    def distribution(self, sequence: Tensor, lengths: Tensor) -> Tensor:
+        """The attention weights (B, T, D) in float32, which sum to 1 over T."""
+        steps = ops.shape(sequence)[1]
+        present = ops.cast(ops.arange(steps) < ops.cast(lengths, "int32")[:, None], "float32")
+        # Masking W's rows, not the sequence, is the same sum over far fewer numbers.
+        mixing = ops.transpose(ops.cast(self.kernel, "float32")[:steps, :steps]) * present[:, None]
+        scores = ops.cast(ops.matmul(ops.cast(mixing, sequence.dtype), sequence), "float32")
+        offsets = ops.cast(self.bias, "float32")[:steps] + (1 - present) * MASKED
+        scores += offsets[..., None]
+        # Spelled out, because the library's softmax transposes twice for any axis but the last.
+        odds = ops.exp(scores - ops.stop_gradient(ops.max(scores, axis=1, keepdims=True)))
+        return odds * ops.reciprocal(ops.sum(odds, axis=1, keepdims=True))
+
+    def compute_output_shape(self, sequence_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return sequence_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "max_length": self.max_length, "rescale": self.rescale}

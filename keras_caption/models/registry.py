@@ -1,0 +1,130 @@
+"""Models by name. A model's options are its constructor's arguments, checked by their types."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pydantic
+
+from keras_caption.contract import CaptionModel
+from keras_caption.errors import ConfigError, suggestion
+from keras_caption.settings import Settings, validated
+
+ModelClass = TypeVar("ModelClass", bound=type[CaptionModel])
+SET_BY_THE_DATA = ("self", "vocabulary_size", "feature_shape", "max_length")
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    name: str
+    model_class: type[CaptionModel]
+    summary: str
+    backbone: str
+    family: str | None
+    defaults: Mapping[str, Any]
+
+    @functools.cached_property
+    def _schema(self) -> type[Settings]:
+        fields: dict[str, Any] = {}
+        ancestry = self.model_class.__mro__
+        for owner in reversed(ancestry[: ancestry.index(CaptionModel)]):
+            constructor = inspect.unwrap(vars(owner).get("__init__", CaptionModel.__init__))
+            types = typing.get_type_hints(constructor, include_extras=True)
+            for name, argument in inspect.signature(constructor).parameters.items():
+                variadic = argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
+                if not variadic and name not in SET_BY_THE_DATA:
+                    default = ... if argument.default is argument.empty else argument.default
+                    fields[name] = (types.get(name, Any), default)
+        return pydantic.create_model("Architecture", __base__=Settings, **fields)
+
+    def resolve(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Every option of the model: the given ones checked, the others at their defaults."""
+        checked = validated(self._schema, {**self.defaults, **options}, "architecture")
+        return checked.model_dump(mode="json")
+
+
+_entries: dict[str, ModelEntry] = {}
+
+
+def register_model(
+    name: str,
+    *,
+    summary: str = "",
+    backbone: str = "siglip",
+    family: str | None = None,
+    **defaults: Any,
+) -> Callable[[ModelClass], ModelClass]:
+    """Class decorator that gives a `CaptionModel` training, search, saving and `compare`.
+
+    Args:
+        name: What `--model` calls it.
+        summary: Its line in `keras-caption models`.
+        backbone: The backbone that it gets when none is asked for.
+        family: "transformer" or "merge" to take that family's default recipe, sizes included.
+            Without one it gets the Transformer's schedule and its own default sizes.
+        **defaults: Constructor arguments that this name sets.
+    """
+
+    def register(model_class: ModelClass) -> ModelClass:
+        if not (isinstance(model_class, type) and issubclass(model_class, CaptionModel)):
+            raise ConfigError(f"Model '{name}' must be a subclass of keras_caption.CaptionModel.")
+        # A notebook cell that runs again may register its own class again.
+        if name in _entries and _entries[name].model_class.__module__ != model_class.__module__:
+            owner = _entries[name].model_class.__module__
+            raise ConfigError(f"The model name '{name}' is already taken by {owner}.")
+        _entries[name] = ModelEntry(name, model_class, summary, backbone, family, defaults)
+        return model_class
+
+    return register
+
+
+def list_models() -> list[str]:
+    """The names that `--model` and `create_model` take."""
+    return sorted(_entries)
+
+
+def model_entry(name: str) -> ModelEntry:
+    if name not in _entries:
+        raise ConfigError(
+            f"Unknown model '{name}'. {suggestion(name, _entries)} "
+            "For a model of your own, import its module first (--plugin MODULE)."
+        )
+    return _entries[name]
+
+
+def create_model(
+    name: str,
+    vocabulary_size: int,
+    feature_shape: tuple[int, ...] = (7, 7, 2048),
+    max_length: int = 40,
+    precision: str = "float32",
+    **options: Any,
+) -> CaptionModel:
+    """A built model with fresh weights.
+
+    Args:
+        name: One of `list_models()`.
+        vocabulary_size: The number of words, with the special tokens.
+        feature_shape: One image's features.
+        max_length: The most tokens in a caption, with its end token.
+        precision: "float32", "mixed_float16" or "mixed_bfloat16".
+        **options: Arguments of the model's class, such as `width`.
+
+    Example:
+        >>> import keras
+        >>> model = create_model("lstnet", 100, (7, 7, 32), width=32, hidden_width=64)
+        >>> features, tokens = keras.ops.ones((2, 7, 7, 32)), keras.ops.ones((2, 5, 9), "int32")
+        >>> tuple(model.decode(model.encode(features), tokens).shape)
+        (2, 5, 9, 100)
+    """
+    entry = model_entry(name)
+    return entry.model_class.built_with(
+        precision,
+        vocabulary_size=vocabulary_size,
+        feature_shape=tuple(feature_shape),
+        max_length=max_length,
+        **entry.resolve(options),
+    )

@@ -1,0 +1,56 @@
+"""Validated groups of settings, whose faults come out as one clear message."""
+
+import typing
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+import pydantic
+
+from keras_caption.errors import ConfigError, suggestion
+
+Rate = Annotated[float, pydantic.Field(ge=0, lt=1)]
+Share = Annotated[float, pydantic.Field(gt=0, le=1)]
+
+
+class Settings(pydantic.BaseModel):
+    """Immutable, and strict about unknown keys."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+Schema = TypeVar("Schema", bound=pydantic.BaseModel)
+
+
+def validated(schema: type[Schema], values: Mapping[str, Any], section: str = "") -> Schema:
+    """`values` as a `schema`, or a ConfigError that names each faulty key under `section`."""
+    try:
+        return schema.model_validate(values)
+    except pydantic.ValidationError as error:
+        faults = [_describe(fault, schema, section) for fault in error.errors()]
+        raise ConfigError(" ".join(dict.fromkeys(faults))) from None
+
+
+def _describe(fault: Mapping[str, Any], schema: type[pydantic.BaseModel], section: str) -> str:
+    path = [str(part) for part in fault["loc"]]
+    key = ".".join(filter(None, [section, *path]))
+    if fault["type"] == "extra_forbidden":
+        siblings = _keys_under(schema, path[:-1])
+        return f"Unknown setting '{key}'. {suggestion(path[-1], siblings)}"
+    if fault["type"] == "missing":
+        return f"The setting '{key}' is missing."
+    if fault["type"] == "value_error":
+        reason = str(fault["ctx"]["error"])
+        return f"In '{key}': {reason}" if key else reason
+    if fault["type"] in ("model_type", "dict_type"):
+        return f"'{key}' must hold key: value pairs, not {fault['input']!r:.60}."
+    reason = fault["msg"].replace("Input should", "it should")
+    return f"'{key}' cannot be {fault['input']!r:.60}: {reason}."
+
+
+def _keys_under(schema: Any, path: list[str]) -> list[str]:
+    for part in path:
+        is_settings = hasattr(schema, "model_fields")
+        schema = (
+            schema.model_fields[part].annotation if is_settings else typing.get_args(schema)[-1]
+        )
+    return list(schema.model_fields)
