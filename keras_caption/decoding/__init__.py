@@ -1,0 +1,1 @@
+"""From a model to token sequences. The settings can be imported without TensorFlow."""

@@ -1,0 +1,54 @@
+from collections.abc import Sequence
+
+from keras import ops
+
+from keras_caption.contract import CaptionModel, Memory, State, Tensor
+
+
+class Ensemble(CaptionModel):
+    """Averages the word probabilities of models that share a vocabulary.
+
+    Its features, memory and state are lists with an item for each member, so members may be of
+    different families and stand on different backbones.
+    """
+
+    def __init__(self, members: Sequence[CaptionModel]) -> None:
+        max_length = min(member.max_length for member in members)
+        super().__init__(members[0].vocabulary_size, (), max_length)
+        self.members = list(members)
+
+    def encode(self, features: Sequence[Tensor], training: bool = False) -> Memory:
+        return [member.encode(own) for member, own in zip(self.members, features, strict=True)]
+
+    def decode(self, memory: Memory, tokens: Tensor, training: bool = False) -> Tensor:
+        return _mean([m.decode(own, tokens) for m, own in zip(self.members, memory, strict=True)])
+
+    def init_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
+        pairs = zip(self.members, memory, strict=True)
+        return [member.init_state(own, hypotheses, max_length) for member, own in pairs]
+
+    def step(
+        self, memory: Memory, state: State, tokens: Tensor, index: Tensor
+    ) -> tuple[Tensor, State]:
+        stepped = [
+            member.step(own_memory, own_state, tokens, index)
+            for member, own_memory, own_state in zip(self.members, memory, state, strict=True)
+        ]
+        return _mean([logits for logits, _ in stepped]), [new_state for _, new_state in stepped]
+
+    def reorder(self, state: State, parents: Tensor) -> State:
+        return [m.reorder(own, parents) for m, own in zip(self.members, state, strict=True)]
+
+    def attention(self, memory: Memory, tokens: Tensor) -> dict[str, Tensor]:
+        """Each kind of map, from the first member that has it."""
+        maps: dict[str, Tensor] = {}
+        for member, own in zip(self.members, memory, strict=True):
+            maps = member.attention(own, tokens) | maps
+        return maps
+
+
+def _mean(logits: Sequence[Tensor]) -> Tensor:
+    if len(logits) == 1:
+        return logits[0]
+    log_probabilities = ops.stack([ops.log_softmax(ops.cast(own, "float32")) for own in logits])
+    return ops.logsumexp(log_probabilities, axis=0) - ops.log(float(len(logits)))

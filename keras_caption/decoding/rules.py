@@ -1,0 +1,51 @@
+"""Which words may come next."""
+
+import numpy as np
+import tensorflow as tf
+
+from keras_caption.decoding.settings import Decoding
+from keras_caption.text import END, SPECIAL_COUNT
+
+# Finite, so that sums and differences of impossible scores are never NaN.
+IMPOSSIBLE = -1e9
+
+
+def allowed_logits(
+    logits: tf.Tensor, tokens: tf.Tensor, index: tf.Tensor, decoding: Decoding
+) -> tf.Tensor:
+    """`logits` (B, N, V) for step `index` after `tokens` (B, N, T), less what the rules forbid."""
+    word = np.arange(logits.shape[-1])
+    special = np.where((word < SPECIAL_COUNT) & (word != END), IMPOSSIBLE, 0).astype("float32")
+    end = np.where(word == END, IMPOSSIBLE, 0).astype("float32")
+    logits += special + end * tf.cast(index < decoding.min_length, tf.float32)
+    if 0 < decoding.no_repeat_ngram < tokens.shape[-1]:
+        repeats = _would_repeat(tokens, index, decoding.no_repeat_ngram, logits.shape[-1])
+        logits += IMPOSSIBLE * tf.cast(repeats, tf.float32)
+    return logits
+
+
+def _would_repeat(tokens: tf.Tensor, index: tf.Tensor, size: int, words: int) -> tf.Tensor:
+    """(B, N, V): whether each word would complete an n-gram that `tokens` already holds."""
+    windows = tokens.shape[-1] - size + 1
+    matches = tf.broadcast_to(tf.range(windows) + size <= index, tf.shape(tokens[..., :windows]))
+    for offset in range(size - 1):
+        recent = tf.gather(tokens, tf.maximum(index - size + 1 + offset, 0), axis=-1)
+        matches &= tokens[..., offset : offset + windows] == recent[..., None]
+    followers = tf.reshape(tokens[..., size - 1 :], (-1, windows))
+    rows = tf.shape(followers)[0]
+    cells = tf.reshape(followers + tf.range(rows)[:, None] * words, (-1, 1))
+    counts = tf.scatter_nd(cells, tf.reshape(tf.cast(matches, tf.float32), (-1,)), [rows * words])
+    return tf.reshape(counts, (-1, tokens.shape[1], words)) > 0
+
+
+def sampling_logits(logits: tf.Tensor, decoding: Decoding) -> tf.Tensor:
+    """`logits` after temperature, top-k and top-p."""
+    logits /= decoding.temperature
+    if not decoding.top_k and decoding.top_p == 1:
+        return logits
+    words = logits.shape[-1]
+    likeliest = tf.math.top_k(logits, min(decoding.top_k or words, words)).values
+    if decoding.top_p < 1:
+        share_before = tf.cumsum(tf.nn.softmax(likeliest), axis=-1, exclusive=True)
+        likeliest = tf.where(share_before < decoding.top_p, likeliest, likeliest[..., :1])
+    return tf.where(logits < tf.reduce_min(likeliest, axis=-1, keepdims=True), IMPOSSIBLE, logits)

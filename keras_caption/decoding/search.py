@@ -1,0 +1,157 @@
+"""One batched search for every model and ensemble: beam, greedy and sampled.
+
+The loop works on fixed buffers updated with `tf.where`, a form that XLA, ONNX and LiteRT all take.
+"""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from keras_caption.contract import CaptionModel, Memory, State, image_count, take_hypotheses
+from keras_caption.decoding.rules import IMPOSSIBLE, allowed_logits, sampling_logits
+from keras_caption.decoding.settings import Decoding
+from keras_caption.text import END, PAD, START
+
+
+class Found(NamedTuple):
+    """The `n_best` captions of each image. Beams come best first.
+
+    Attributes:
+        tokens: (B, n_best, T): words, the end token if it was reached, then padding.
+        scores: (B, n_best): log-probability / length ** length_penalty. It is -inf where the
+            vocabulary and the rules leave fewer captions than were asked for.
+    """
+
+    tokens: tf.Tensor
+    scores: tf.Tensor
+
+
+class Beams(NamedTuple):
+    """Hypotheses (B, N). One that has ended keeps its place and its score."""
+
+    tokens: tf.Tensor
+    last: tf.Tensor
+    log_probability: tf.Tensor
+    length: tf.Tensor
+    ended: tf.Tensor
+
+
+def search(
+    model: CaptionModel, memory: Memory, decoding: Decoding, seeds: tf.Tensor | None = None
+) -> Found:
+    """Caption encoded images. Trace it in a `tf.function` for speed.
+
+    Args:
+        model: A model or an ensemble.
+        memory: What its `encode` gave.
+        decoding: The settings.
+        seeds: (B,) int32, for sampling. With its own seed, an image's samples do not depend on
+            which others share its batch. By default, its place in the batch.
+    """
+    steps = min(decoding.max_length or model.max_length, model.max_length)
+    shape = (image_count(memory), decoding.hypotheses)
+    sampling = decoding.method == "sample"
+    image_seeds = tf.range(shape[0]) if seeds is None else seeds
+
+    def unsettled(index: tf.Tensor, beams: Beams, state: State) -> tf.Tensor:
+        return (index < steps) & ~tf.reduce_all(_settled(beams, decoding, steps))
+
+    def advance(index: tf.Tensor, beams: Beams, state: State) -> tuple[tf.Tensor, Beams, State]:
+        logits, state = model.step(memory, state, beams.last, index)
+        logits = tf.ensure_shape(logits, (None, decoding.hypotheses, model.vocabulary_size))
+        logits = tf.cast(logits, tf.float32)
+        normaliser = tf.reduce_logsumexp(logits, axis=-1, keepdims=True)
+        logits = allowed_logits(logits, beams.tokens, index, decoding)
+        if sampling:
+            words = _draw(sampling_logits(logits, decoding), image_seeds, index, decoding.seed)
+            chosen = tf.gather(logits, words[..., None], batch_dims=2) - normaliser
+            return index + 1, _append(beams, words, chosen[..., 0], index), state
+        # Only a beam's own best words can survive, so only those need normalising and ranking.
+        best, words = tf.math.top_k(logits, min(decoding.hypotheses, model.vocabulary_size))
+        parents, words, chosen = _survivors(beams, words, best - normaliser, decoding)
+        if decoding.hypotheses > 1:
+            beams = Beams(*(take_hypotheses(part, parents) for part in beams))
+            state = model.reorder(state, parents)
+        return index + 1, _append(beams, words, chosen, index), state
+
+    # Beams start alike, so only the first may grow: the rest would repeat its words.
+    head_start = [0.0] + [0.0 if sampling else IMPOSSIBLE] * (decoding.hypotheses - 1)
+    start = Beams(
+        tokens=tf.fill((*shape, steps), PAD),
+        last=tf.fill(shape, START),
+        log_probability=tf.zeros(shape) + head_start,
+        length=tf.zeros(shape),
+        ended=tf.zeros(shape, tf.bool),
+    )
+    state = model.init_state(memory, decoding.hypotheses, steps)
+    _, beams, _ = tf.while_loop(unsettled, advance, (tf.constant(0), start, state))
+    scores = _score(beams.log_probability, beams.length, decoding)
+    scores = tf.where(beams.log_probability > IMPOSSIBLE / 2, scores, float("-inf"))
+    return Found(beams.tokens[:, : decoding.n_best], scores[:, : decoding.n_best])
+
+
+def _score(log_probability: tf.Tensor, length: tf.Tensor | float, decoding: Decoding) -> tf.Tensor:
+    if not decoding.length_penalty:
+        return log_probability
+    return log_probability / tf.maximum(length, 1.0) ** decoding.length_penalty
+
+
+def _survivors(
+    beams: Beams, words: tf.Tensor, log_probabilities: tf.Tensor, decoding: Decoding
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Of K continuations (B, N, K) for each beam, the best N: parents, words, log-probabilities."""
+    choices = words.shape[-1]
+    stay_once = [0.0] + [IMPOSSIBLE] * (choices - 1)
+    log_probabilities = tf.where(beams.ended[..., None], stay_once, log_probabilities)
+    length = beams.length + tf.cast(~beams.ended, tf.float32)
+    totals = beams.log_probability[..., None] + log_probabilities
+    flat = (-1, decoding.hypotheses * choices)
+    scores = tf.reshape(_score(totals, length[..., None], decoding), flat)
+    kept = tf.math.top_k(scores, decoding.hypotheses).indices
+    return (
+        kept // choices,
+        take_hypotheses(tf.reshape(words, flat), kept),
+        take_hypotheses(tf.reshape(log_probabilities, flat), kept),
+    )
+
+
+def _append(beams: Beams, words: tf.Tensor, log_probability: tf.Tensor, index: tf.Tensor) -> Beams:
+    # With no allowed word left, a caption ends. It must never say a forbidden one.
+    words = tf.where(log_probability > IMPOSSIBLE / 2, words, END)
+    words = tf.where(beams.ended, PAD, words)
+    # An ended beam adds 0 when it stays, and IMPOSSIBLE when it only fills a spare place.
+    added = tf.where(beams.ended & (log_probability > IMPOSSIBLE / 2), 0.0, log_probability)
+    return Beams(
+        tokens=tf.where(tf.range(beams.tokens.shape[-1]) == index, words[..., None], beams.tokens),
+        last=words,
+        log_probability=beams.log_probability + added,
+        length=beams.length + tf.cast(~beams.ended, tf.float32),
+        ended=beams.ended | (words == END),
+    )
+
+
+def _settled(beams: Beams, decoding: Decoding, steps: int) -> tf.Tensor:
+    """(B, N): whether a beam has ended, or can no longer reach the `n_best` that have."""
+    if decoding.n_best == decoding.hypotheses:
+        return beams.ended
+    leaders_ended = tf.reduce_all(beams.ended[:, : decoding.n_best], axis=1, keepdims=True)
+    to_beat = _score(beams.log_probability, beams.length, decoding)[:, decoding.n_best - 1, None]
+    # Log-probability only falls, so the best hope is to lose no more of it and grow to the limit.
+    best_hope = _score(beams.log_probability, float(steps), decoding)
+    return beams.ended | (leaders_ended & (best_hope <= to_beat))
+
+
+def _draw(logits: tf.Tensor, image_seeds: tf.Tensor, index: tf.Tensor, seed: int) -> tf.Tensor:
+    """One word (B, N) from each distribution, by inverting its cumulative sum."""
+
+    def uniform(image_seed: tf.Tensor) -> tf.Tensor:
+        key = tf.random.experimental.stateless_fold_in(
+            tf.stack([seed, image_seed]), index, "philox"
+        )
+        return tf.random.stateless_uniform((logits.shape[1], 1), key, alg="philox")
+
+    draws = tf.map_fn(uniform, image_seeds, fn_output_signature=tf.float32)
+    odds = tf.nn.softmax(logits)
+    cumulative = tf.cumsum(odds, axis=-1)
+    reached = (cumulative >= draws * cumulative[..., -1:]) & (odds > 0)
+    return tf.argmax(tf.cast(reached, tf.int32), axis=-1, output_type=tf.int32)

@@ -1,0 +1,63 @@
+from typing import Literal, Self
+
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from keras_caption.settings import Settings, Share
+
+WIDEST_BEAM = 256
+
+
+class Decoding(Settings):
+    """How captions are searched for.
+
+    Attributes:
+        method: "beam", "greedy" or "sample".
+        beam_size: The width of the beam.
+        n_best: How many captions to give for each image: the best beams, or that many samples.
+        max_length: The most tokens, with the end token. Never more than the model was built for.
+            In a recipe, null means enough for 95% of the training captions, and at least 20.
+        min_length: The fewest words.
+        length_penalty: Rank by log-probability / length ** this. Above 0 favours longer captions.
+        no_repeat_ngram: Never say an n-gram of this size twice. 0 allows repeats.
+        temperature: Sampling only. Divides the logits.
+        top_k: Sampling only. Draw from this many of the likeliest words. 0 keeps all.
+        top_p: Sampling only. Draw from the fewest words that hold this share of the probability.
+        seed: Sampling only.
+    """
+
+    method: Literal["beam", "greedy", "sample"] = "beam"
+    beam_size: int = Field(3, ge=1, le=WIDEST_BEAM)
+    n_best: int = Field(1, ge=1, le=WIDEST_BEAM)
+    max_length: PositiveInt | None = None
+    min_length: NonNegativeInt = 1
+    length_penalty: NonNegativeFloat = 0.0
+    no_repeat_ngram: NonNegativeInt = 0
+    temperature: PositiveFloat = 1.0
+    top_k: NonNegativeInt = 0
+    top_p: Share = 1.0
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    @property
+    def hypotheses(self) -> int:
+        """How many sequences are grown for each image."""
+        return {"beam": self.beam_size, "greedy": 1, "sample": self.n_best}[self.method]
+
+    @pydantic.model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.n_best > self.hypotheses:
+            raise ValueError(f"n_best is {self.n_best}, which needs a beam at least that wide.")
+        if self.max_length and self.min_length > self.max_length:
+            raise ValueError(
+                f"min_length, {self.min_length}, is over max_length, {self.max_length}."
+            )
+        return self
+
+    def describe(self) -> str:
+        """A few words for the heading of a score, such as "beam 3, length_penalty 0.5"."""
+        shown = ["min_length", "length_penalty", "no_repeat_ngram"]
+        if self.method == "sample":
+            shown += ["temperature", "top_k", "top_p", "seed"]
+        changed = self.model_dump(include=set(shown), exclude_defaults=True)
+        method = f"beam {self.beam_size}" if self.method == "beam" else self.method
+        return ", ".join([method, *(f"{name} {value}" for name, value in changed.items())])
