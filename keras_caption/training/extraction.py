@@ -42,6 +42,7 @@ def extract_features(
     spec: BackboneSpec,
     precision: str = "float32",
     mirrored: bool = False,
+    weights: Path | None = None,
 ) -> tuple[FeatureStore, dict[str, str]]:
     """Extract the features that are not cached yet. Each batch is kept as soon as it is done.
 
@@ -50,6 +51,7 @@ def extract_features(
         spec: The backbone. It is loaded only if there is work for it.
         precision: Of the backbone's arithmetic. Each has its own cache.
         mirrored: Also extract every picture flipped left to right.
+        weights: A folder with a copy of the backbone, to use instead of its source.
 
     Returns:
         The features, and a message for the id of each example whose picture cannot be read.
@@ -65,7 +67,7 @@ def extract_features(
             # Another process may have done some of the work while this one waited for its turn.
             if jobs := _jobs(checksums, cache, mirrored):
                 note(f"Extracting {len(jobs):,} images with {spec.name} in {precision}")
-                unreadable = _extract(jobs, load_backbone(spec, precision), cache)
+                unreadable = _extract(jobs, load_backbone(spec, precision, weights), cache)
                 failures |= _blame(examples, checksums, unreadable)
     return CachedFeatures(cache, checksums), failures
 

@@ -161,6 +161,9 @@ class CachedFeatures:
     def has(self, example: Example) -> bool:
         return self._view(example, mirrored=False) in self._cache
 
+    def source_of(self, example: Example) -> str:
+        return self._checksums.get(example.path, "") if example.path else ""
+
     def read(
         self, examples: Sequence[Example], mirrored: Sequence[bool] | None = None
     ) -> np.ndarray:
@@ -173,8 +176,7 @@ class CachedFeatures:
         return self._cache.read(views)
 
     def _view(self, example: Example, mirrored: bool) -> View:
-        checksum = self._checksums.get(example.path, "") if example.path else ""
-        return View(checksum, bool(mirrored))
+        return View(self.source_of(example), bool(mirrored))
 
 
 @contextlib.contextmanager

@@ -56,6 +56,9 @@ class ImportedFeatures:
     def has(self, example: Example) -> bool:
         return self._key(example) is not None
 
+    def source_of(self, example: Example) -> str:
+        return self._key(example) or ""
+
     def require(self, examples: Sequence[Example]) -> None:
         """Refuse, by name, images that are absent or whose features have another shape."""
         if missing := [example.file_name for example in examples if not self.has(example)]:

@@ -22,6 +22,9 @@ class FeatureStore(Protocol):
     def has(self, example: Example) -> bool:
         """Whether `read` can give this image."""
 
+    def source_of(self, example: Example) -> str:
+        """What this image's features are made from: a picture's checksum, or a key in a file."""
+
     def read(
         self, examples: Sequence[Example], mirrored: Sequence[bool] | None = None
     ) -> np.ndarray:

@@ -1,0 +1,59 @@
+"""Random changes to an image's grid of features."""
+
+import numpy as np
+from pydantic import Field
+
+from keras_caption.settings import Rate, Settings, Share
+
+
+class Augmentation(Settings):
+    """Each change is drawn afresh for every example in every epoch.
+
+    Attributes:
+        mirror: Show the flipped picture half of the time. Its features are extracted too.
+        crop: The smallest side of the crop, as a share of the grid's. 1 is no cropping.
+        rotation: The largest rotation either way, in degrees.
+        channel_dropout: The share of channels that are zeroed in all cells.
+    """
+
+    mirror: bool = False
+    crop: Share = 1.0
+    rotation: float = Field(0.0, ge=0, le=180)
+    channel_dropout: Rate = 0.0
+
+    @property
+    def is_on(self) -> bool:
+        return self != Augmentation()
+
+    @property
+    def needs_grid(self) -> bool:
+        return self.crop < 1 or self.rotation > 0
+
+    def apply(self, features: np.ndarray, chance: np.random.Generator) -> np.ndarray:
+        """All but the mirroring, on one image's features. Gives float32."""
+        cells = features.reshape(-1, features.shape[-1]).astype("float32")
+        if self.needs_grid:
+            scale = chance.uniform(self.crop, 1)
+            centre = chance.uniform(-1, 1, 2) * (1 - scale) / 2
+            angle = np.radians(chance.uniform(-self.rotation, self.rotation))
+            cells = resampling(*features.shape[:2], scale, centre, angle) @ cells
+        if self.channel_dropout:
+            kept = chance.random(cells.shape[-1]) >= self.channel_dropout
+            cells *= (kept / (1 - self.channel_dropout)).astype("float32")
+        return cells.reshape(features.shape)
+
+
+def resampling(
+    rows: int, columns: int, scale: float, centre: np.ndarray, angle: float
+) -> np.ndarray:
+    """The bilinear map (cells, cells) onto a scaled, turned window of the grid.
+
+    `centre` is the window's offset from the middle, in sides. Past the edge, the edge repeats.
+    """
+    size = np.array([rows, columns])
+    cells = np.indices((rows, columns)).reshape(2, -1).T
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    middle = (size - 1) / 2
+    sources = np.clip(scale * (cells - middle) @ turn + middle + centre * size, 0, size - 1)
+    nearness = np.maximum(1 - abs(sources[:, None] - cells), 0)
+    return nearness.prod(axis=-1).astype("float32")

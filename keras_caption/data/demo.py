@@ -1,0 +1,115 @@
+"""The `demo` data set: two coloured shapes in a spatial relation, drawn by the program."""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from keras_caption.data.dataset import Dataset, Example
+from keras_caption.files import cache_root, locked, writing_to
+
+SPLIT_SIZES = {"train": 1200, "val": 100, "test": 100}
+SIDE = 168
+COLOURS = {
+    "red": (225, 40, 40),
+    "green": (30, 190, 60),
+    "blue": (40, 70, 230),
+    "yellow": (240, 215, 30),
+    "purple": (190, 40, 210),
+    "black": (30, 30, 30),
+}
+# Corners, in a box that reaches from -1 to 1. The circle needs none.
+OUTLINES = {
+    "circle": [],
+    "square": [(-0.85, -0.85), (0.85, -0.85), (0.85, 0.85), (-0.85, 0.85)],
+    "triangle": [(0, -1), (1, 0.9), (-1, 0.9)],
+    "diamond": [(0, -1), (1, 0), (0, 1), (-1, 0)],
+}
+WORDINGS = {
+    "vertical": (
+        "A {0} above a {1}.",
+        "A {1} below a {0}.",
+        "There is a {0} over a {1}.",
+        "A {0} is above a {1}.",
+        "A {1} lies under a {0}.",
+        "A picture of a {0} above a {1}.",
+        "A {0} at the top and a {1} at the bottom.",
+    ),
+    "horizontal": (
+        "A {0} to the left of a {1}.",
+        "A {1} to the right of a {0}.",
+        "There is a {0} left of a {1}.",
+        "A {0} is to the left of a {1}.",
+        "A {1} lies right of a {0}.",
+        "A picture of a {0} to the left of a {1}.",
+        "A {0} on the left and a {1} on the right.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Its centre and radius are shares of the picture's side."""
+
+    colour: str
+    kind: str
+    x: float
+    y: float
+    radius: float
+
+
+@dataclass(frozen=True)
+class Scene:
+    shapes: tuple[Shape, ...]
+    captions: tuple[str, ...]
+
+
+def scene(file_name: str) -> Scene:
+    """What the demo picture of this name shows."""
+    chance = random.Random(file_name)
+    layout = chance.choice(list(WORDINGS))
+    shapes = []
+    for colour, place in zip(chance.sample(list(COLOURS), 2), (0.25, 0.75), strict=True):
+        along, across = place + chance.uniform(-0.05, 0.05), chance.uniform(0.38, 0.62)
+        x, y = (across, along) if layout == "vertical" else (along, across)
+        shapes.append(
+            Shape(colour, chance.choice(list(OUTLINES)), x, y, chance.uniform(0.13, 0.18))
+        )
+    names = [f"{shape.colour} {shape.kind}" for shape in shapes]
+    captions = [wording.format(*names) for wording in chance.sample(WORDINGS[layout], 5)]
+    return Scene(tuple(shapes), tuple(captions))
+
+
+def draw(shown: Scene) -> Image.Image:
+    picture = Image.new("RGB", (SIDE, SIDE), "white")
+    pen = ImageDraw.Draw(picture)
+    for shape in shown.shapes:
+        x, y, radius = shape.x * SIDE, shape.y * SIDE, shape.radius * SIDE
+        corners = [(x + radius * dx, y + radius * dy) for dx, dy in OUTLINES[shape.kind]]
+        if corners:
+            pen.polygon(corners, COLOURS[shape.colour])
+        else:
+            pen.circle((x, y), radius, COLOURS[shape.colour])
+    return picture
+
+
+def demo_dataset() -> Dataset:
+    """The demo set. Its pictures are drawn into the cache folder on first use."""
+    folder = cache_root() / "demo-1"
+    examples = []
+    with locked(folder, wait_seconds=-1), writing_to(folder):
+        for split, size in SPLIT_SIZES.items():
+            for number in range(size):
+                name = f"{split}-{number:04}.png"
+                shown = scene(name)
+                _draw_once(shown, folder / name)
+                examples.append(Example(name, name, folder / name, shown.captions, split))
+    return Dataset("demo", "demo", tuple(examples))
+
+
+def _draw_once(shown: Scene, path: Path) -> None:
+    if not path.exists():
+        draft = path.with_name(".drawing")
+        draw(shown).save(draft, "PNG")
+        draft.replace(path)

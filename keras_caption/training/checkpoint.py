@@ -1,0 +1,78 @@
+"""All that a run needs to go on, in one file: so it is either whole or absent."""
+
+import dataclasses
+import json
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_caption.errors import StorageError
+from keras_caption.files import atomic_path, check_format_version
+
+FORMAT_VERSION = 1
+ARRAY_GROUPS = ("weights", "best_weights", "optimizer", "loss_scaling")
+
+
+@dataclass
+class Progress:
+    """Where a run stands. Data order and dropout follow from the position, so need no saving.
+
+    Attributes:
+        stage: 0 for cross-entropy, 1 for SCST, 2 when both are over.
+        epoch: Whole epochs done in this stage.
+        step: Steps done in this epoch.
+        sums: Of this epoch's losses, word accuracies and rewards.
+        seconds: Spent in this epoch.
+        history: A row for each finished epoch.
+        best: The row of the best epoch so far.
+        stale_epochs: Epochs in this stage since the best.
+    """
+
+    stage: int = 0
+    epoch: int = 0
+    step: int = 0
+    sums: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    seconds: float = 0.0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    best: dict[str, Any] | None = None
+    stale_epochs: int = 0
+
+
+@dataclass
+class Checkpoint:
+    progress: Progress = field(default_factory=Progress)
+    weights: list[np.ndarray] = field(default_factory=list)
+    best_weights: list[np.ndarray] = field(default_factory=list)
+    optimizer: list[np.ndarray] = field(default_factory=list)
+    loss_scaling: list[np.ndarray] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        groups = {group: getattr(self, group) for group in ARRAY_GROUPS}
+        header = {
+            "format_version": FORMAT_VERSION,
+            "progress": dataclasses.asdict(self.progress),
+            "counts": {group: len(arrays) for group, arrays in groups.items()},
+        }
+        named = {f"{g}/{n}": array for g, own in groups.items() for n, array in enumerate(own)}
+        with atomic_path(path) as draft:
+            np.savez(draft, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **named)
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                header = json.loads(stored["header"].tobytes())
+                check_format_version(header["format_version"], FORMAT_VERSION, str(path))
+                groups = {
+                    group: [stored[f"{group}/{n}"] for n in range(header["counts"][group])]
+                    for group in ARRAY_GROUPS
+                }
+                return cls(Progress(**header["progress"]), **groups)
+        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+            raise StorageError(
+                f"The checkpoint {path} is damaged ({error}). Restore it from a copy, or start "
+                "the run again with --overwrite."
+            ) from error

@@ -1,0 +1,123 @@
+"""One device, several, or a cluster, behind one small interface."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from keras_caption.errors import ConfigError
+from keras_caption.training.settings import Runtime
+
+
+class Devices:
+    """The replicas that train together. Make it before any other TensorFlow work."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.gpus = tf.config.get_visible_devices("GPU")
+        self.strategy = _strategy(runtime.strategy, len(self.gpus))
+        self.replicas: int = self.strategy.num_replicas_in_sync
+        self.local: Sequence[str] = (
+            self.strategy.extended.worker_devices if self.replicas > 1 else [""]
+        )
+        self.is_chief: bool = self.replicas == 1 or self.strategy.extended.should_checkpoint
+        ids = self.strategy.experimental_distribute_values_from_function(
+            lambda context: context.replica_id_in_sync_group
+        )
+        self.local_ids = [int(own) for own in self.strategy.experimental_local_results(ids)]
+        self.precision = self._fastest() if runtime.precision == "auto" else runtime.precision
+        if runtime.xla is True and self.replicas > 1:
+            raise ConfigError(
+                "runtime.xla=true needs a single device: XLA cannot compile the exchanges between "
+                "replicas. Set runtime.xla=auto or runtime.strategy=single."
+            )
+
+    def describe(self) -> str:
+        details = map(tf.config.experimental.get_device_details, self.gpus)
+        kind = next((gpu.get("device_name", "GPU") for gpu in details), "CPU")
+        where = kind if self.replicas == 1 else f"{self.replicas} replicas ({kind})"
+        return f"{where}, {self.precision}"
+
+    def uses_xla(self, model: keras.Model) -> bool:
+        if self.runtime.xla != "auto":
+            return bool(self.runtime.xla)
+        return self.replicas == 1 and prefers_xla(model)
+
+    def replicate(
+        self, function: Callable[..., Any], signature: Sequence[Any], xla: bool
+    ) -> Callable[[Sequence[Sequence[Any]]], Sequence[Any]]:
+        """Compile `function` to run on every replica.
+
+        The result takes a list with each local replica's arguments, and gives their results.
+        """
+
+        def everywhere(arguments: Sequence[Sequence[Any]]) -> Sequence[Any]:
+            own = self.strategy.experimental_distribute_values_from_function(
+                lambda context: arguments[self.local_ids.index(context.replica_id_in_sync_group)]
+            )
+            return self.strategy.experimental_local_results(self.strategy.run(function, tuple(own)))
+
+        everywhere.__name__ = function.__name__
+        specs = [[tuple(signature)] * len(self.local)]
+        return tf.function(everywhere, input_signature=specs, jit_compile=xla, autograph=False)
+
+    def total(self, values: Sequence[float]) -> list[float]:
+        """Sum each of `values` over the workers. Every worker must call it at the same point."""
+        if self.replicas == len(self.local):
+            return list(values)
+        share = tf.constant(values, tf.float64) / len(self.local)
+        shares = self.strategy.experimental_distribute_values_from_function(lambda _: share)
+        return list(self.strategy.reduce("SUM", shares, axis=None).numpy())
+
+    def wait_for_all(self) -> None:
+        self.total([0.0])
+
+    def from_chief(self, values: Sequence[float]) -> list[float]:
+        """The chief's `values`, so that workers cannot decide differently."""
+        return self.total(values if self.is_chief else [0.0] * len(values))
+
+    def _fastest(self) -> str:
+        if not self.gpus:
+            return "mixed_bfloat16" if _cpu_has_matrix_units() else "float32"
+        details = map(tf.config.experimental.get_device_details, self.gpus)
+        major = min(gpu.get("compute_capability", (0, 0))[0] for gpu in details)
+        return "mixed_bfloat16" if major >= 8 else "mixed_float16" if major == 7 else "float32"
+
+
+def prefers_xla(model: keras.Model) -> bool:
+    """XLA on a GPU, unless it would take an LSTM away from cuDNN."""
+    layers = model._flatten_layers()
+    has_gpu = bool(tf.config.get_visible_devices("GPU"))
+    return has_gpu and not any(isinstance(layer, keras.layers.RNN) for layer in layers)
+
+
+def _cpu_has_matrix_units() -> bool:
+    try:
+        has_amx = "amx_bf16" in Path("/proc/cpuinfo").read_text()
+    except OSError:
+        return False
+    return has_amx and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+
+
+def _strategy(name: str, gpus: int) -> tf.distribute.Strategy:
+    if name == "multi-worker" or (name == "auto" and _cluster_size() > 1):
+        if _cluster_size() < 2:
+            raise ConfigError("runtime.strategy=multi-worker needs 2 or more workers in TF_CONFIG.")
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    if name == "mirrored" or (name == "auto" and gpus > 1):
+        devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")
+        if len(devices) > 1:
+            return tf.distribute.MirroredStrategy([device.name for device in devices])
+    return tf.distribute.get_strategy()
+
+
+def _cluster_size() -> int:
+    try:
+        cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
+        return len(cluster.get("chief", [])) + len(cluster.get("worker", []))
+    except (ValueError, AttributeError, TypeError) as error:
+        raise ConfigError(f"TF_CONFIG is not a cluster's description in JSON: {error}.") from None

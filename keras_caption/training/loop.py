@@ -1,0 +1,203 @@
+"""The one training loop: cross-entropy, then SCST from its best epoch."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from keras_caption.errors import TrainingError
+from keras_caption.progress import note, progress_bar
+from keras_caption.training.checkpoint import Checkpoint, Progress
+from keras_caption.training.settings import CrossEntropyStage, SelfCriticalStage
+from keras_caption.training.signals import deferred_stop
+from keras_caption.training.stage import Course, StageRunner
+
+STAGES = ("cross_entropy", "scst")
+# Losses stay on the device for this many steps, so that the host need not wait for each.
+READ_EVERY = 10
+
+Row = dict[str, Any]
+
+
+class Journal(Protocol):
+    """Told of the run's course. Only the chief's is called, and a resumed run may repeat a call."""
+
+    def epoch_ended(self, history: list[Row]) -> None: ...
+
+    def stage_ended(self, stage: str, best_weights: list[np.ndarray]) -> None: ...
+
+
+class Trainer:
+    """Trains `course.model`, going on from `checkpoint_path` if that file exists.
+
+    Args:
+        course: What the stages share.
+        validate: Gives "val_loss", "val_accuracy" and "val_cider" for the model as it stands.
+        checkpoint_path: Replaced as training goes.
+        journal: See `Journal`.
+    """
+
+    def __init__(
+        self, course: Course, validate: Callable[[], Row], checkpoint_path: Path, journal: Journal
+    ) -> None:
+        self.course, self.model, self.devices = course, course.model, course.devices
+        self.validate, self.path, self.journal = validate, checkpoint_path, journal
+        self.saved = Checkpoint.load(self.path) if self.path.exists() else Checkpoint()
+        self.progress, self.best_weights = self.saved.progress, self.saved.best_weights
+        self.saved_at = time.monotonic()
+
+    def train(self, stages: tuple[CrossEntropyStage, SelfCriticalStage]) -> Progress:
+        """Run what is left of both stages, and leave the model with its best weights."""
+        if self.saved.weights:
+            self.model.set_weights(self.saved.weights)
+        with deferred_stop() as stop:
+            for number in range(self.progress.stage, len(STAGES)):
+                self._run_stage(STAGES[number], stages[number], stop)
+                self.progress.stage, self.progress.epoch = number + 1, 0
+                self.progress.stale_epochs = 0
+                self._save(None)
+        return self.progress
+
+    def _run_stage(
+        self, name: str, settings: CrossEntropyStage | SelfCriticalStage, stop: threading.Event
+    ) -> None:
+        progress = self.progress
+        if settings.epochs:
+            runner = StageRunner(self.course, settings)
+            self._restore_optimizer(name, runner)
+            while progress.epoch < settings.epochs:
+                if 0 < settings.patience <= progress.stale_epochs:
+                    note(f"{name}: no better epoch in the last {settings.patience}, so it ends")
+                    break
+                try:
+                    self._run_epoch(name, runner, stop)
+                except tf.errors.ResourceExhaustedError as error:
+                    raise TrainingError(
+                        f"Out of memory. Lower {name}.batch_size (now {settings.batch_size}), or "
+                        "keep the batch and raise runtime.accumulation, which --resume allows."
+                    ) from error
+        elif progress.best is None:
+            # A model that starts at SCST needs its own score too, in case SCST makes it worse.
+            self._conclude({"stage": name, "epoch": 0, **self.validate()})
+        self.model.set_weights(self.best_weights)
+        if settings.epochs and self.devices.is_chief:
+            self.journal.stage_ended(name, self.best_weights)
+
+    def _run_epoch(self, name: str, runner: StageRunner, stop: threading.Event) -> None:
+        progress, steps = self.progress, runner.batches.steps_per_epoch
+        alone = self.devices.replicas == len(self.devices.local)
+        started = time.monotonic() - progress.seconds
+        label = f"{name} {progress.epoch + 1}/{runner.settings.epochs}"
+        # The bar spans the stage, so that its time left is the stage's.
+        done, unread = progress.epoch * steps + progress.step, []
+        with progress_bar(label, runner.settings.epochs * steps, "step", done) as bar:
+            for batch in runner.epoch(progress.epoch, progress.step):
+                unread.append(runner.step(batch, progress.epoch, progress.step))
+                progress.step += 1
+                bar.update()
+                # Workers can only agree to stop at steps that they all know in advance.
+                planned = progress.step % READ_EVERY == 0 or progress.step == steps
+                if planned or (alone and (stop.is_set() or self._save_is_due())):
+                    stopping = self._read(unread, stop, label)
+                    progress.seconds = time.monotonic() - started
+                    shown, total = ("reward", 2) if name == "scst" else ("loss", 0)
+                    bar.set_postfix({shown: progress.sums[total] / progress.step}, refresh=False)
+                    if stopping or self._save_is_due():
+                        self._save(runner)
+                    if stopping:
+                        raise KeyboardInterrupt(
+                            f"Stopped and saved at step {progress.step} of {label}. "
+                            "Run the same command with --resume to go on."
+                        )
+        loss, accuracy, reward = (total / steps for total in progress.sums)
+        row = {"stage": name, "epoch": progress.epoch + 1, "loss": loss}
+        row |= {"reward": reward} if name == "scst" else {"accuracy": 100 * accuracy}
+        row["learning_rate"] = float(runner.rates[(progress.epoch + 1) * steps - 1])
+        with runner.averaged_weights():
+            self._conclude(row | self.validate() | {"seconds": time.monotonic() - started})
+        progress.epoch, progress.step = progress.epoch + 1, 0
+        progress.sums, progress.seconds = [0.0, 0.0, 0.0], 0.0
+        self._save(runner)
+
+    def _read(self, unread: list[Any], stop: threading.Event, label: str) -> bool:
+        """Move `unread` measures into the epoch's sums. Gives whether any worker must stop."""
+        for measures, reward in unread:
+            own = np.sum([measure.numpy() for measure in measures], axis=0, dtype="float64")
+            totals = self.devices.total([*map(float, own), reward])
+            self.progress.sums = [a + b for a, b in zip(self.progress.sums, totals, strict=True)]
+        unread.clear()
+        if not math.isfinite(self.progress.sums[0]):
+            raise self._diverged(f"The loss is not finite by step {self.progress.step} of {label}")
+        return self.devices.total([stop.is_set()])[0] > 0
+
+    def _conclude(self, row: Row) -> None:
+        """Record a validated epoch, and keep the model's weights if they are the best so far."""
+        if not math.isfinite(row["val_loss"]):
+            raise self._diverged("The validation loss is not finite")
+        progress = self.progress
+        is_best = progress.best is None or _merit(row) > _merit(progress.best)
+        if self.devices.from_chief([is_best])[0] > 0:
+            progress.best, progress.stale_epochs = row, 0
+            self.best_weights = self.model.get_weights()
+        else:
+            progress.stale_epochs += 1
+        progress.history.append(row)
+        note(_summary(row) + ("  (best so far)" if progress.best is row else ""))
+        if self.devices.is_chief:
+            self.journal.epoch_ended(progress.history)
+
+    def _diverged(self, what: str) -> TrainingError:
+        kept = f"The last good checkpoint is {self.path}. " if self.path.exists() else ""
+        return TrainingError(
+            f"{what}, so training stopped. {kept}"
+            "Try a lower learning_rate, a clip_norm, or runtime.precision=float32."
+        )
+
+    def _save_is_due(self) -> bool:
+        return time.monotonic() - self.saved_at >= 60 * self.devices.runtime.checkpoint_minutes
+
+    def _save(self, runner: StageRunner | None) -> None:
+        weights = self.model.get_weights()
+        if not all(np.isfinite(weight).all() for weight in weights):
+            raise self._diverged("Some weights are no longer finite")
+        if self.devices.is_chief:
+            groups = runner.optimizer_variables() if runner else ()
+            state = [[variable.numpy() for variable in group] for group in groups]
+            Checkpoint(self.progress, weights, self.best_weights, *state).save(self.path)
+        self.saved_at = time.monotonic()
+
+    def _restore_optimizer(self, name: str, runner: StageRunner) -> None:
+        saved, self.saved = self.saved, Checkpoint()
+        if not saved.optimizer:
+            return
+        note(f"Resuming {name} at epoch {self.progress.epoch + 1}, step {self.progress.step}")
+        own, loss_scaling = runner.optimizer_variables()
+        for variable, value in zip(own, saved.optimizer, strict=True):
+            variable.assign(value)
+        # Either may be empty: a run can move between a float16 GPU and other hardware.
+        for variable, value in zip(loss_scaling, saved.loss_scaling, strict=False):
+            variable.assign(value)
+
+
+def _merit(row: Row) -> float:
+    """Validation CIDEr. A split too small to have one is judged by its loss."""
+    return -row["val_loss"] if row["val_cider"] is None else row["val_cider"]
+
+
+def _summary(row: Row) -> str:
+    formats = {
+        "reward" if "reward" in row else "loss": ".3f",
+        "val_loss": ".3f",
+        "val_accuracy": ".1f",
+        "val_cider": ".1f",
+        "seconds": ".0f",
+    }
+    shown = (
+        f"{key} {row[key]:{form}}" for key, form in formats.items() if row.get(key) is not None
+    )
+    return f"{row['stage']} epoch {row['epoch']}: {', '.join(shown)}"

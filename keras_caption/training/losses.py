@@ -1,0 +1,55 @@
+"""Scoring given captions with a model, token by token."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from keras_caption.contract import CaptionModel
+from keras_caption.text import START
+
+
+def teacher_forced(
+    model: CaptionModel,
+    features: tf.Tensor,
+    targets: tf.Tensor,
+    positions: tf.Tensor,
+    training: bool,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The float32 logits (P, V) at `positions` in `targets` (B, N, T), and the words (P,) there."""
+    inputs = tf.pad(targets[..., :-1], [(0, 0), (0, 0), (1, 0)], constant_values=START)
+    memory = model.encode(features, training=training)
+    logits = model.decode_at(memory, inputs, positions, training=training)
+    return tf.cast(logits, tf.float32), tf.gather(tf.reshape(targets, [-1]), positions)
+
+
+def weighted_accuracy(logits: tf.Tensor, words: tf.Tensor, weights: tf.Tensor | float) -> tf.Tensor:
+    is_right = tf.gather(logits, words, batch_dims=1) >= tf.reduce_max(logits, axis=-1)
+    return tf.reduce_sum(tf.cast(is_right, tf.float32) * weights)
+
+
+def weighted_cross_entropy(
+    logits: tf.Tensor, words: tf.Tensor, weights: tf.Tensor | float, smoothing: float = 0.0
+) -> tf.Tensor:
+    """The sum over tokens of `weights` (P,) times the loss of `logits` (P, V) for `words` (P,)."""
+
+    # Written out, the gradient takes a third of the passes over the logits that autodiff makes.
+    @tf.custom_gradient
+    def loss(logits: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        peak = tf.reduce_max(logits, axis=-1)
+        odds = tf.exp(logits - peak[:, None])
+        total = tf.reduce_sum(odds, axis=-1)
+        expected = (1 - smoothing) * tf.gather(logits, words, batch_dims=1)
+        if smoothing:
+            expected += smoothing * tf.reduce_mean(logits, axis=-1)
+
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            scale = upstream * weights
+            slopes = odds * (scale / total)[:, None]
+            if smoothing:
+                slopes -= (scale * smoothing / logits.shape[-1])[:, None]
+            cells = tf.stack([tf.range(tf.shape(words)[0]), words], axis=-1)
+            return tf.tensor_scatter_nd_sub(slopes, cells, scale * (1 - smoothing))
+
+        return tf.reduce_sum(weights * (peak + tf.math.log(total) - expected)), gradient
+
+    return loss(logits)

@@ -1,0 +1,102 @@
+"""What each stage teaches: the references (cross-entropy), or the model's own best tries (SCST)."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import tensorflow as tf
+
+from keras_caption.contract import CaptionModel
+from keras_caption.data.batches import Corpus, Shard
+from keras_caption.decoding.search import Found, search
+from keras_caption.decoding.settings import Decoding
+from keras_caption.metrics import Reward
+from keras_caption.training.devices import Devices
+from keras_caption.training.settings import SelfCriticalStage
+
+# Captions (B, N, T) and the weight (B, N) of each one's summed token losses.
+Weighted = tuple[np.ndarray, np.ndarray]
+
+
+class Objective(Protocol):
+    def choose(
+        self, shards: Sequence[Shard], features: Sequence[tf.Tensor], seed: Sequence[int]
+    ) -> tuple[list[Weighted], float]:
+        """What each local replica learns from its shard, and their share of the mean reward."""
+
+
+class CrossEntropy:
+    def choose(
+        self, shards: Sequence[Shard], features: Sequence[tf.Tensor], seed: Sequence[int]
+    ) -> tuple[list[Weighted], float]:
+        weighted = [(s.targets, np.full(s.targets.shape[:2], 1 / s.batch_tokens)) for s in shards]
+        return weighted, 0.0
+
+
+class SelfCritical:
+    """LSTNet's Equation 18: search without a tape, and weigh each candidate by its advantage."""
+
+    def __init__(
+        self,
+        model: CaptionModel,
+        corpus: Corpus,
+        stage: SelfCriticalStage,
+        max_length: int,
+        devices: Devices,
+        images: int,
+    ) -> None:
+        self.model, self.stage = model, stage
+        self.reward = Reward(
+            corpus.references, stage.cider_weight, stage.bleu_weight, stage.count_end
+        )
+        self.decodings = [
+            Decoding(
+                method=stage.candidates,
+                beam_size=stage.count,
+                n_best=stage.count,
+                max_length=max_length,
+            )
+        ]
+        if stage.baseline == "greedy":
+            self.decodings.append(Decoding(method="greedy", max_length=max_length))
+        signature = [
+            tf.TensorSpec((images, *model.feature_shape), model.compute_dtype),
+            tf.TensorSpec((images,), tf.int32),
+        ]
+        self._search = devices.replicate(self._candidates, signature, devices.uses_xla(model))
+
+    def _candidates(self, features: tf.Tensor, seeds: tf.Tensor) -> list[Found]:
+        # Inference mode, so that batch norms move once a step: in the pass under the tape.
+        memory = self.model.encode(features)
+        return [search(self.model, memory, decoding, seeds) for decoding in self.decodings]
+
+    def choose(
+        self, shards: Sequence[Shard], features: Sequence[tf.Tensor], seed: Sequence[int]
+    ) -> tuple[list[Weighted], float]:
+        offset = np.random.default_rng(seed).integers(2**30)
+        seeds = [(offset + shard.images).astype("int32") for shard in shards]
+        searched = self._search(list(zip(features, seeds, strict=True)))
+        weighted, mean_reward = [], 0.0
+        for shard, (found, *greedy) in zip(shards, searched, strict=True):
+            tokens = found.tokens.numpy()
+            rewards = self.reward(shard.images, tokens).astype("float64")
+            rival = self.reward(shard.images, greedy[0].tokens.numpy()) if greedy else None
+            counts = np.isfinite(found.scores.numpy()) & shard.present[:, None]
+            share = counts / (shard.batch_images * self.stage.count)
+            weighted.append(
+                (tokens, share * advantages(rewards, counts, self.stage.baseline, rival))
+            )
+            mean_reward += float(np.sum(share * rewards))
+        return weighted, mean_reward
+
+
+def advantages(
+    rewards: np.ndarray, counts: np.ndarray, baseline: str, greedy_rewards: np.ndarray | None
+) -> np.ndarray:
+    """`rewards` (B, N) less their baseline, which rests only on the candidates that `counts`."""
+    if baseline == "greedy":
+        return rewards - greedy_rewards
+    # Summing differences gives exactly zero for equal rewards, where subtracting a mean may not.
+    lead = np.sum((rewards[:, :, None] - rewards[:, None]) * counts[:, None], axis=-1)
+    rivals = counts.sum(axis=-1, keepdims=True) - (baseline == "leave-one-out")
+    return lead / np.maximum(rivals, 1)

@@ -1,0 +1,53 @@
+"""A stage's optimizer and learning rates. Epochs become steps here."""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_caption.contract import Tensor
+from keras_caption.training.settings import Stage
+
+
+def learning_rates(stage: Stage, steps_per_epoch: int) -> np.ndarray:
+    """The rate at each step of the stage."""
+    step = np.arange(stage.epochs * steps_per_epoch)
+    warmup = round(stage.warmup_epochs * steps_per_epoch)
+    rates = np.full(len(step), stage.learning_rate)
+    if stage.schedule == "cosine":
+        progress = np.maximum(step - warmup, 0) / max(len(step) - warmup, 1)
+        rates *= (1 + np.cos(np.pi * progress)) / 2
+    for epoch, rate in sorted(stage.milestones.items()):
+        rates[(epoch - 1) * steps_per_epoch :] = rate
+    return (rates * np.minimum((step + 1) / max(warmup, 1), 1)).astype("float32")
+
+
+class TabulatedRate(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, rates: np.ndarray) -> None:
+        self.rates = rates
+
+    def __call__(self, step: Tensor) -> Tensor:
+        return ops.take(self.rates, ops.minimum(ops.cast(step, "int32"), len(self.rates) - 1))
+
+
+def build_optimizer(
+    stage: Stage, rates: np.ndarray, weights: Sequence[keras.Variable], precision: str
+) -> keras.optimizers.Optimizer:
+    shared = {
+        "learning_rate": TabulatedRate(rates),
+        "use_ema": bool(stage.averaging),
+        "ema_momentum": stage.averaging,
+        "weight_decay": stage.weight_decay or None,
+    }
+    if stage.optimizer == "rmsprop":
+        # Keras adds epsilon inside the square root, where its default would freeze faint branches.
+        optimizer = keras.optimizers.RMSprop(rho=stage.betas[0], epsilon=1e-14, **shared)
+    else:
+        adam = keras.optimizers.AdamW if stage.weight_decay else keras.optimizers.Adam
+        optimizer = adam(beta_1=stage.betas[0], beta_2=stage.betas[1], **shared)
+    optimizer.exclude_from_weight_decay([weight for weight in weights if len(weight.shape) < 2])
+    if precision == "mixed_float16":
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    optimizer.build(weights)
+    return optimizer

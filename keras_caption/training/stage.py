@@ -1,0 +1,130 @@
+"""One stage's machinery: its batches, objective, optimizer and compiled step."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_caption.contract import CaptionModel
+from keras_caption.data.augmentation import Augmentation
+from keras_caption.data.batches import Batches, Corpus, Shard
+from keras_caption.data.features import FeatureStore
+from keras_caption.prefetch import prefetched
+from keras_caption.training.devices import Devices
+from keras_caption.training.objectives import CrossEntropy, Objective, SelfCritical
+from keras_caption.training.optimizers import build_optimizer, learning_rates
+from keras_caption.training.settings import CrossEntropyStage, SelfCriticalStage
+from keras_caption.training.updater import Updater
+
+# A batch's local shards, each with its features already on its device.
+Batch = tuple[list[Shard], list[tf.Tensor]]
+
+
+@dataclass(frozen=True)
+class Course:
+    """What both stages share: who learns, from what, and where."""
+
+    model: CaptionModel
+    corpus: Corpus
+    store: FeatureStore
+    augmentation: Augmentation
+    devices: Devices
+    search_length: int
+    seed: int
+
+
+class StageRunner:
+    def __init__(self, course: Course, settings: CrossEntropyStage | SelfCriticalStage) -> None:
+        self.model, self.devices, self.settings = course.model, course.devices, settings
+        is_scst = isinstance(settings, SelfCriticalStage)
+        self.seed = (course.seed, int(is_scst))
+        shards = self.devices.replicas * self.devices.runtime.accumulation
+        images = settings.batch_size // shards
+        most_captions = max(map(len, course.corpus.targets))
+        captions = min(getattr(settings, "captions_per_image", 1), most_captions)
+        self.batches = Batches(
+            course.corpus,
+            course.store,
+            settings.batch_size,
+            shards,
+            captions,
+            course.augmentation,
+            self.seed,
+        )
+        self.rates = learning_rates(settings, self.batches.steps_per_epoch)
+        with self.devices.strategy.scope():
+            self.optimizer = build_optimizer(
+                settings, self.rates, self.model.trainable_weights, self.devices.precision
+            )
+        self._inner_optimizer = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+
+        self.objective: Objective
+        if isinstance(settings, SelfCriticalStage):
+            length, capacity, smoothing = course.search_length, None, 0.0
+            captions = settings.count
+            self.objective = SelfCritical(
+                self.model, course.corpus, settings, length, self.devices, images
+            )
+        else:
+            length, smoothing = self.model.max_length, settings.label_smoothing
+            xla = self.devices.uses_xla(self.model)
+            capacity = self.batches.most_tokens(settings.epochs) if xla else None
+            self.objective = CrossEntropy()
+        self.updater = Updater(
+            self.model,
+            self.optimizer,
+            self.devices,
+            (images, captions, length),
+            capacity,
+            smoothing,
+            settings.clip_norm,
+        )
+
+    def epoch(self, epoch: int, first_step: int) -> Iterator[Batch]:
+        """The epoch's remaining batches, read and copied to the devices ahead of their use."""
+        passes = range(self.devices.runtime.accumulation)
+        wanted = [n * self.devices.replicas + own for n in passes for own in self.devices.local_ids]
+        batches = self.batches.epoch(epoch, first_step, wanted)
+        return prefetched((shards, self._on_devices(shards)) for shards in batches)
+
+    def step(self, batch: Batch, epoch: int, step: int) -> tuple[list[tf.Tensor], float]:
+        """Learn from one batch. Gives `Updater.update`'s measures, and this worker's reward."""
+        seed, width = (*self.seed, epoch, step), len(self.devices.local)
+        passes, reward = [], 0.0
+        for first in range(0, len(batch[0]), width):
+            shards, features = (part[first : first + width] for part in batch)
+            chosen, earned = self.objective.choose(shards, features, seed)
+            pairs = zip(features, chosen, strict=True)
+            passes.append([self.updater.lesson(own, *weighted) for own, weighted in pairs])
+            reward += earned
+        return self.updater.update(passes, seed), reward
+
+    @contextlib.contextmanager
+    def averaged_weights(self) -> Iterator[None]:
+        """Inside the block, the model has its moving average, if the stage keeps one."""
+        if not self.settings.averaging:
+            yield
+            return
+        latest = self.model.get_weights()
+        self._inner_optimizer.finalize_variable_values(self.model.trainable_weights)
+        try:
+            yield
+        finally:
+            self.model.set_weights(latest)
+
+    def optimizer_variables(self) -> tuple[list[keras.Variable], list[keras.Variable]]:
+        """The optimizer's own, and apart those of loss scaling, which only float16 has."""
+        own = self._inner_optimizer.variables
+        inner = set(map(id, own))
+        return own, [variable for variable in self.optimizer.variables if id(variable) not in inner]
+
+    def _on_devices(self, shards: Sequence[Shard]) -> list[tf.Tensor]:
+        placed = []
+        for number, shard in enumerate(shards):
+            with tf.device(self.devices.local[number % len(self.devices.local)]):
+                features = tf.identity(np.ascontiguousarray(shard.features))
+                placed.append(tf.cast(features, self.model.compute_dtype))
+        return placed

@@ -1,0 +1,146 @@
+"""One update of the weights: the only place where gradients are taken.
+
+Both stages minimise a weighted sum of token losses. They differ only in which tokens, and in the
+weights: 1 / tokens for cross-entropy, and advantage / candidates for SCST. Weights are normalised
+over the whole batch, so the gradients of its shards simply add up.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_caption.contract import CaptionModel
+from keras_caption.text import PAD
+from keras_caption.training.devices import Devices
+from keras_caption.training.losses import teacher_forced, weighted_accuracy, weighted_cross_entropy
+
+# Rounding the token count up to a multiple of this lets kernels be reused between steps.
+TOKEN_GRANULE = 32
+
+
+class Lesson(NamedTuple):
+    """What one device learns from in one pass.
+
+    Attributes:
+        features: (B, ...).
+        targets: (B, N, T).
+        positions: (P,) the places in `targets` that are computed.
+        weights: (P,) the weight of each one's loss.
+    """
+
+    features: Any
+    targets: Any
+    positions: Any
+    weights: Any
+
+
+class Updater:
+    """Compiles and runs a model's training step.
+
+    Args:
+        model: Made in the scope of `devices.strategy`, like `optimizer`.
+        optimizer: Built.
+        devices: Where to run.
+        shape: (B, N, T): a lesson's images, captions for each, and most tokens in one.
+        capacity: The most tokens in a lesson. Only XLA needs it, and pads every lesson to it.
+        label_smoothing: See `CrossEntropyStage`.
+        clip_norm: See `Stage`.
+    """
+
+    def __init__(
+        self,
+        model: CaptionModel,
+        optimizer: keras.optimizers.Optimizer,
+        devices: Devices,
+        shape: tuple[int, int, int],
+        capacity: int | None = None,
+        label_smoothing: float = 0.0,
+        clip_norm: float = 0.0,
+    ) -> None:
+        self.model, self.optimizer, self.devices = model, optimizer, devices
+        self.label_smoothing, self.clip_norm = label_smoothing, clip_norm
+        xla = devices.uses_xla(model)
+        self.length = shape[2] if xla else None
+        self.capacity = (capacity or int(np.prod(shape))) if xla else None
+        weights = {id(weight) for weight in model.weights}
+        self.seed_states = [state for state in model.variables if id(state) not in weights]
+
+        lesson = Lesson(
+            tf.TensorSpec((shape[0], *model.feature_shape), model.compute_dtype),
+            tf.TensorSpec((*shape[:2], self.length), tf.int32),
+            tf.TensorSpec((self.capacity,), tf.int32),
+            tf.TensorSpec((self.capacity,), tf.float32),
+        )
+        seeds = tf.TensorSpec((len(self.seed_states), 2), tf.int64)
+        gradients = [tf.TensorSpec(weight.shape) for weight in model.trainable_weights]
+        self._differentiate = devices.replicate(self._gradients, [lesson, seeds], xla)
+        # The update is all elementwise, which XLA fuses to several times the speed on any device.
+        fuse_update = devices.replicas == 1 and devices.runtime.xla is not False
+        self._apply = devices.replicate(self._update, [gradients], fuse_update)
+
+    def lesson(self, features: tf.Tensor, targets: np.ndarray, weights: np.ndarray) -> Lesson:
+        """Pack `targets` (B, N, T), whose captions have `weights` (B, N), with no work on padding."""
+        is_token = (targets != PAD) & (weights != 0)[..., None]
+        length = self.length or max(int(is_token.sum(axis=-1).max()), 1)
+        fit = [(0, 0), (0, 0), (0, max(length - targets.shape[-1], 0))]
+        targets, is_token = (np.pad(part, fit)[..., :length] for part in (targets, is_token))
+        count = self.capacity or (is_token.sum() // TOKEN_GRANULE + 1) * TOKEN_GRANULE
+        positions = np.argsort(~is_token, axis=None, kind="stable")[:count].astype("int32")
+        token_weights = (is_token * weights[..., None]).astype("float32").ravel()[positions]
+        return Lesson(features, targets, positions, token_weights)
+
+    def update(self, passes: Sequence[Sequence[Lesson]], seed: Sequence[int]) -> list[tf.Tensor]:
+        """Learn from `passes`, each with a lesson for every local replica.
+
+        Dropout depends only on `seed`, the pass and the replica. Gives each lesson's
+        [loss, weighted share of right words], still on its device.
+        """
+        totals: Any = None
+        measures = []
+        for number, lessons in enumerate(passes):
+            seeds = [self._seeds([*seed, number, replica]) for replica in self.devices.local_ids]
+            results = self._differentiate(list(zip(lessons, seeds, strict=True)))
+            gradients = [own for own, _ in results]
+            measures += [own for _, own in results]
+            totals = gradients if totals is None else self._add(totals, gradients)
+        self._apply([(own,) for own in totals])
+        return measures
+
+    def _seeds(self, key: Sequence[int]) -> np.ndarray:
+        return np.random.default_rng(key).integers(2**30, size=(len(self.seed_states), 2))
+
+    def _add(self, totals: Any, gradients: Any) -> list[list[tf.Tensor]]:
+        sums = []
+        for device, total, own in zip(self.devices.local, totals, gradients, strict=True):
+            with tf.device(device):
+                sums.append(list(map(tf.add, total, own)))
+        return sums
+
+    def _gradients(self, lesson: Lesson, seeds: tf.Tensor) -> tuple[list[tf.Tensor], tf.Tensor]:
+        for number, state in enumerate(self.seed_states):
+            state.assign(tf.cast(seeds[number], state.dtype))
+        features, targets, positions, weights = lesson
+        with tf.GradientTape() as tape:
+            logits, words = teacher_forced(self.model, features, targets, positions, training=True)
+            loss = weighted_cross_entropy(logits, words, weights, self.label_smoothing)
+            scaled = self.optimizer.scale_loss(loss + self._penalty())
+        gradients = tape.gradient(scaled, self.model.trainable_weights, None, "zero")
+        accuracy = weighted_accuracy(logits, words, weights)
+        return list(map(tf.convert_to_tensor, gradients)), tf.stack([loss, accuracy])
+
+    def _penalty(self) -> tf.Tensor | float:
+        """What regularisers in a user's model add, shared among the batch's shards."""
+        shards = self.devices.replicas * self.devices.runtime.accumulation
+        return sum(tf.cast(loss, tf.float32) for loss in self.model.losses) / shards
+
+    def _update(self, gradients: list[tf.Tensor]) -> None:
+        if self.clip_norm:
+            # Clip the batch's gradient, not each replica's. The optimizer then sums them again.
+            whole = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
+            limit = self.optimizer.scale_loss(tf.constant(self.clip_norm))
+            factor = limit / tf.maximum(tf.linalg.global_norm(whole), limit) / self.devices.replicas
+            gradients = [gradient * factor for gradient in whole]
+        self.optimizer.apply(gradients, self.model.trainable_weights)
