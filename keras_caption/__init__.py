@@ -1,1 +1,57 @@
-"""Image captioning with Keras 3."""
+"""Image captioning with Keras 3: LSTNet, and the merge LSTM with self-attention.
+
+Names load on first use, so importing the package is instant and does not start TensorFlow.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from keras_caption import layers
+    from keras_caption.captioner import Captioner
+    from keras_caption.contract import CaptionModel
+    from keras_caption.data import load_dataset
+    from keras_caption.errors import CaptionError
+    from keras_caption.experiments.experiment import Experiment
+    from keras_caption.experiments.run_folder import Run
+    from keras_caption.metrics import score
+    from keras_caption.models import create_model, list_models, register_model
+
+__version__ = "0.1.0"
+__all__ = [
+    "CaptionError",
+    "CaptionModel",
+    "Captioner",
+    "Experiment",
+    "Run",
+    "create_model",
+    "layers",
+    "list_models",
+    "load_dataset",
+    "register_model",
+    "score",
+]
+_HOMES = {
+    "CaptionError": "errors",
+    "CaptionModel": "contract",
+    "Captioner": "captioner",
+    "Experiment": "experiments.experiment",
+    "Run": "experiments.run_folder",
+    "create_model": "models",
+    "list_models": "models",
+    "load_dataset": "data",
+    "register_model": "models",
+    "score": "metrics",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "layers":
+        return importlib.import_module("keras_caption.layers")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"keras_caption.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'keras_caption' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,9 +1,10 @@
 """`extract`: fill the feature cache ahead of training."""
 
 import argparse
-import sys
 
 from keras_caption.cli.data_options import add_data_arguments, dataset_from
+from keras_caption.cli.printing import report_failures
+from keras_caption.cli.tensorflow_noise import import_tensorflow_quietly
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,12 +36,11 @@ def run(args: argparse.Namespace) -> int:
 
     check_precision(args.precision)
     dataset = dataset_from(args)
+    import_tensorflow_quietly()
     default = "patches" if args.data in (None, "demo") else "siglip"
     spec = resolve_backbone(args.backbone or default, args.grid)
     store, failures = extract_features(dataset.examples, spec, args.precision, args.mirrored)
-    for message in failures.values():
-        print(f"error: {message}", file=sys.stderr)
     total = len(dataset.examples)
     folder = cache_root() / "features" / store.identity
     print(f"Features of {total - len(failures):,} of {total:,} images are in {folder}")
-    return 1 if failures else 0
+    return report_failures(failures.values())

@@ -1,0 +1,20 @@
+# What lstnet and transformer get with no recipe: for a few thousand images on a laptop
+extends: null
+architecture:
+  width: 256
+  heads: 4
+  hidden_width: 1024
+  dropout: 0.15
+  tie_embeddings: true
+  lsa_depthwise: true
+cross_entropy:
+  epochs: 6
+  learning_rate: 5e-4
+  warmup_epochs: 0.5
+  weight_decay: 0.05
+  label_smoothing: 0.1
+  patience: 3
+scst:
+  epochs: 2
+  learning_rate: 3e-5
+  patience: 2

@@ -1,0 +1,60 @@
+"""`caption`: images and folders in, captions out."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+
+from keras_caption.cli.caption_formats import FORMATS, Captioned, free_sidecars
+from keras_caption.cli.model_options import add_captioner_arguments, captioner_from, decoding_from
+from keras_caption.cli.printing import report_failures
+from keras_caption.errors import DataError, ImageError
+from keras_caption.images import find_images
+from keras_caption.progress import progress_bar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="images, or folders of them")
+    parser.add_argument(
+        "--model",
+        action="append",
+        metavar="FILE",
+        help="a saved model (default: the starter model); repeat it for an ensemble",
+    )
+    parser.add_argument(
+        "--format",
+        choices=FORMATS,
+        default="text",
+        help="sidecar writes NAME.txt beside each image; the others go to standard output",
+    )
+    parser.add_argument("--n-best", type=int, metavar="N", help="captions for each image")
+    parser.add_argument("--attention", type=Path, metavar="DIR", help="draw attention maps here")
+    parser.add_argument("--overwrite", action="store_true", help="replace existing sidecar files")
+    add_captioner_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    paths = find_images(args.paths)
+    if not paths:
+        raise DataError(f"There are no images in {', '.join(args.paths)}.")
+    if not any(path.exists() for path in paths):
+        raise DataError(f"There is no file or folder {paths[0]}.")
+    failures: list[str] = []
+    if args.format == "sidecar":
+        paths, failures = free_sidecars(paths, args.overwrite)
+    decoding = decoding_from(args)
+    captioner = captioner_from(args)
+    captioner.decoding(**decoding)
+    captioner.backbone_specs()
+
+    def captioned() -> Iterator[Captioned]:
+        with progress_bar("Captioning", len(paths), "image") as bar:
+            for path, found in zip(paths, captioner.stream(paths, **decoding), strict=True):
+                bar.update()
+                if isinstance(found, ImageError):
+                    failures.append(str(found))
+                else:
+                    with bar.external_write_mode():
+                        yield path, found
+
+    FORMATS[args.format](captioned())
+    return report_failures(failures)

@@ -1,0 +1,92 @@
+"""The forms in which `caption` gives its results. Each writes an image's as soon as it can."""
+
+import csv
+import dataclasses
+import json
+import re
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from keras_caption.cli.printing import printable
+from keras_caption.files import write_text
+from keras_caption.text.escaping import spreadsheet_cell
+
+if TYPE_CHECKING:
+    from keras_caption.captioner import Candidate
+
+Captioned = tuple[Path, Sequence["Candidate"]]
+COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})")
+
+
+def as_text(results: Iterable[Captioned]) -> None:
+    for path, found in results:
+        for candidate in found:
+            score = [f"{candidate.score:.3f}"] if len(found) > 1 else []
+            print(printable(str(path)), printable(candidate.caption), *score, sep="\t", flush=True)
+
+
+def as_jsonl(results: Iterable[Captioned]) -> None:
+    for path, found in results:
+        line: dict[str, Any] = {"image": str(path), **dataclasses.asdict(found[0])}
+        if len(found) > 1:
+            line["candidates"] = [dataclasses.asdict(candidate) for candidate in found]
+        print(_json(line), flush=True)
+
+
+def as_csv(results: Iterable[Captioned]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["image", "caption", "score"])
+    for path, found in results:
+        for candidate in found:
+            cells = map(spreadsheet_cell, (str(path), candidate.caption))
+            writer.writerow([*cells, f"{candidate.score:.4f}"])
+
+
+def as_coco(results: Iterable[Captioned]) -> None:
+    rows = [(path, found[0].caption) for path, found in results]
+    uses = Counter(path.name for path, _ in rows)
+
+    def image_id(path: Path) -> int | str:
+        if uses[path.name] > 1:
+            return path.as_posix()
+        return int(coco[1]) if (coco := COCO_NAME.fullmatch(path.stem)) else path.name
+
+    print(_json([{"image_id": image_id(path), "caption": text} for path, text in rows], indent=2))
+
+
+def as_sidecars(results: Iterable[Captioned]) -> None:
+    for path, found in results:
+        write_text(path.with_suffix(".txt"), "".join(f"{own.caption}\n" for own in found))
+
+
+def free_sidecars(paths: Sequence[Path], overwrite: bool) -> tuple[list[Path], list[str]]:
+    """The images whose sidecar may be written, and why each of the others' may not."""
+    uses = Counter(path.with_suffix(".txt") for path in paths)
+    free, refusals = [], []
+    for path in paths:
+        sidecar = path.with_suffix(".txt")
+        if uses[sidecar] > 1:
+            refusals.append(f"{path} would share {sidecar.name} with another image. Rename one.")
+        elif sidecar.exists() and not overwrite:
+            refusals.append(f"{sidecar} exists and was kept. Add --overwrite to replace it.")
+        else:
+            free.append(path)
+    return free, refusals
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    """Readable in any script, but with nothing that another reader would take for a line's end."""
+    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ud800-\udfff]", lambda m: f"\\u{ord(m[0]):04x}", text)
+
+
+FORMATS: dict[str, Callable[[Iterable[Captioned]], None]] = {
+    "text": as_text,
+    "jsonl": as_jsonl,
+    "csv": as_csv,
+    "coco": as_coco,
+    "sidecar": as_sidecars,
+}

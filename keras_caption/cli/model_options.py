@@ -1,0 +1,81 @@
+"""Flags shared by the commands that use models."""
+
+import argparse
+import importlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from keras_caption.cli.tensorflow_noise import import_tensorflow_quietly
+from keras_caption.decoding.settings import Decoding
+from keras_caption.errors import ConfigError
+
+if TYPE_CHECKING:
+    from keras_caption.captioner import Captioner
+
+DECODING_FLAGS = {
+    "beam_size": (int, "the width of the beam"),
+    "max_length": (int, "the most tokens in a caption"),
+    "min_length": (int, "the fewest words"),
+    "length_penalty": (float, "above 0 favours longer captions"),
+    "no_repeat_ngram": (int, "never say an n-gram of this size twice"),
+    "temperature": (float, "for sampling"),
+    "top_k": (int, "sample among this many of the likeliest words"),
+    "top_p": (float, "sample among the words that hold this share of the probability"),
+    "seed": (int, "for sampling"),
+}
+
+
+def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file of yours that calls register_model",
+    )
+
+
+def load_plugins(args: argparse.Namespace) -> None:
+    """Import TensorFlow, and then the user's own models."""
+    import_tensorflow_quietly()
+    for name in args.plugin:
+        is_file = name.endswith(".py")
+        if is_file and not Path(name).is_file():
+            raise ConfigError(f"There is no plugin file {name}.")
+        # `keras-caption`, unlike `python -m`, does not look in the current folder by itself.
+        sys.path.insert(0, str(Path(name).absolute().parent if is_file else Path.cwd()))
+        try:
+            importlib.import_module(Path(name).stem if is_file else name)
+        except ModuleNotFoundError as error:
+            raise ConfigError(f"Cannot import the plugin '{name}': {error}.") from error
+
+
+def add_captioner_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add what goes with `--model`, which each command adds in its own way."""
+    add_plugin_argument(parser)
+    parser.add_argument(
+        "--backbone-weights", metavar="DIR", help="a local copy of the model's backbone"
+    )
+    group = parser.add_argument_group("decoding", "By default, the settings saved in the model.")
+    group.add_argument("--method", choices=get_args(Decoding.model_fields["method"].annotation))
+    for name, (kind, meaning) in DECODING_FLAGS.items():
+        flag = f"--{name.replace('_', '-')}"
+        group.add_argument(flag, type=kind, metavar="N" if kind is int else "X", help=meaning)
+
+
+def decoding_from(args: argparse.Namespace) -> dict[str, Any]:
+    """The decoding settings that were given. One that only sampling has implies sampling."""
+    values = {name: getattr(args, name, None) for name in Decoding.model_fields}
+    given = {name: value for name, value in values.items() if value is not None}
+    needs_sampling = given.keys() & {"temperature", "top_k", "top_p"}
+    if needs_sampling and given.setdefault("method", "sample") != "sample":
+        raise ConfigError("--temperature, --top-k and --top-p need --method sample.")
+    return given
+
+
+def captioner_from(args: argparse.Namespace) -> "Captioner":
+    load_plugins(args)
+    from keras_caption.captioner import Captioner
+
+    return Captioner.load(args.model, backbone_weights=args.backbone_weights)

@@ -1,0 +1,175 @@
+"""Scores that say what they are scores of. Scoring given captions needs no TensorFlow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from keras_caption.data import SPLITS, Dataset, Example
+from keras_caption.data.features import FeatureStore, ImportedFeatures
+from keras_caption.decoding.settings import Decoding
+from keras_caption.errors import ConfigError, DataError
+from keras_caption.metrics import METRICS, Scores, caption_statistics, score
+from keras_caption.prefetch import prefetched
+from keras_caption.progress import progress_bar, warn
+from keras_caption.training.extraction import extract_features
+
+if TYPE_CHECKING:
+    from keras_caption.captioner import Captioner
+
+IMAGES_AT_ONCE = 50
+HEALTHY_DISTINCT_SHARE = 50
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Captions for a split's images, and their scores."""
+
+    dataset: Dataset
+    split: str
+    examples: Sequence[Example]
+    captions: Sequence[str]
+    scores: Scores
+    statistics: dict[str, float]
+    decoding: str
+
+    def summary(self) -> dict[str, Any]:
+        """What `evaluate --json` prints, and `metrics.json` holds for each split."""
+        return {
+            "data": self.dataset.name,
+            "split": self.split,
+            "official_splits": self.dataset.official_splits,
+            "images": len(self.examples),
+            "decoding": self.decoding,
+            "scores": dict(self.scores),
+            "unavailable": self.scores.unavailable,
+            "spice_categories": self.scores.spice_categories or None,
+            "statistics": self.statistics,
+            "warnings": self.scores.warnings,
+        }
+
+    def details(self) -> list[dict[str, Any]]:
+        """Each image with its references, caption and scores."""
+        per_image = self.scores.per_image.items()
+        return [
+            {
+                "id": example.id,
+                "file_name": example.file_name,
+                "path": str(example.path.absolute()) if example.path else None,
+                "references": list(example.captions),
+                "caption": caption,
+                "scores": {name: own[example.id] for name, own in per_image if example.id in own},
+            }
+            for example, caption in zip(self.examples, self.captions, strict=True)
+        ]
+
+
+def evaluate_captions(
+    dataset: Dataset,
+    split: str,
+    examples: Sequence[Example],
+    captions: Sequence[str],
+    decoding: str,
+    metrics: Sequence[str] | None = None,
+    mode: str | None = None,
+) -> Evaluation:
+    """Score a caption for each example. Those with no references are left out of the scores."""
+    references = {example.id: example.captions for example in examples if example.captions}
+    pairs = zip(examples, captions, strict=True)
+    predictions = {example.id: caption for example, caption in pairs if example.captions}
+    if predictions:
+        scores = score(predictions, references, mode=mode, metrics=metrics)
+    else:
+        scores = Scores(metrics or METRICS)
+        scores.unavailable = dict.fromkeys(scores, "these images have no references")
+    if 0 < len(predictions) < len(examples):
+        scores.warnings.append(f"Only {len(predictions):,} of these images have references.")
+    statistics = caption_statistics(captions, mode)
+    if len(captions) >= 10 and statistics["distinct"] < HEALTHY_DISTINCT_SHARE:
+        scores.warnings.append(
+            f"Only {statistics['distinct']:.0f}% of the captions are distinct: the model says the "
+            "same thing for many images. Healthy Flickr8k runs give 80% or more."
+        )
+    for message in scores.warnings:
+        warn(f"{split}: {message}")
+    return Evaluation(dataset, split, examples, captions, scores, statistics, decoding)
+
+
+def evaluate_predictions(
+    dataset: Dataset,
+    predictions: Mapping[str, str],
+    split: str | None = None,
+    metrics: Sequence[str] | None = None,
+    mode: str | None = None,
+) -> Evaluation:
+    """Score exactly the predicted images or, given a `split`, exactly that split's."""
+    captions: dict[Example, str] = {}
+    for image_id, caption in predictions.items():
+        if (example := dataset.find(image_id)) is None:
+            raise DataError(f"The predictions name '{image_id}', which is not in {dataset.name}.")
+        if example in captions:
+            raise DataError(f"The predictions name {example.file_name} twice.")
+        captions[example] = caption
+    examples = examples_of(dataset, split) if split else list(captions)
+    if missing := [example for example in examples if example not in captions]:
+        raise DataError(
+            f"{len(missing):,} of the {len(examples):,} {split} images have no prediction, such as "
+            f"{missing[0].file_name}. Leave out --split to score only the predicted images."
+        )
+    if not examples:
+        raise DataError("There are no predictions to score.")
+    found_in = {example.split for example in examples}
+    split = split or "+".join(name for name in SPLITS if name in found_in)
+    chosen = [captions[example] for example in examples]
+    return evaluate_captions(dataset, split, examples, chosen, "as given", metrics, mode)
+
+
+def evaluate_model(
+    captioner: "Captioner",
+    dataset: Dataset,
+    split: str,
+    stores: Sequence[FeatureStore],
+    decoding: Decoding,
+    metrics: Sequence[str] | None = None,
+) -> Evaluation:
+    """Caption and score the split's images that have features in every member's store."""
+    examples = [e for e in examples_of(dataset, split) if all(store.has(e) for store in stores)]
+    if not examples:
+        raise DataError(f"None of the {split} images of {dataset.name} can be read.")
+    batches = (examples[n : n + IMAGES_AT_ONCE] for n in range(0, len(examples), IMAGES_AT_ONCE))
+    captions = []
+    with progress_bar(f"Captioning {split}", len(examples), "image") as bar:
+        for features in prefetched([store.read(batch) for store in stores] for batch in batches):
+            captions += [found[0].caption for found in captioner.search(features, decoding)]
+            bar.update(len(features[0]))
+    mode = captioner.vocabulary.mode
+    return evaluate_captions(dataset, split, examples, captions, decoding.describe(), metrics, mode)
+
+
+def features_for(
+    captioner: "Captioner", examples: Sequence[Example], file: str | Path | None = None
+) -> tuple[list[FeatureStore], dict[str, str]]:
+    """A store for each of the captioner's members, and a message for each unreadable image."""
+    stores: list[FeatureStore] = []
+    failures: dict[str, str] = {}
+    if file is None:
+        for spec in captioner.backbone_specs():
+            store, failed = extract_features(examples, spec, weights=captioner.backbone_weights)
+            stores.append(store)
+            failures |= failed
+        return stores, failures
+    imported = ImportedFeatures(file)
+    imported.require(examples)
+    for blueprint in captioner.blueprints:
+        if blueprint.feature_shape != imported.shape:
+            raise ConfigError(
+                f"The model takes features of shape {blueprint.feature_shape}, but {file} holds "
+                f"{imported.shape}."
+            )
+    return [imported] * len(captioner.blueprints), failures
+
+
+def examples_of(dataset: Dataset, split: str) -> list[Example]:
+    if not (examples := dataset.split(split)):
+        raise DataError(f"{dataset.name} has no {split} images. Choose another with --split.")
+    return examples

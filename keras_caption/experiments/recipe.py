@@ -1,0 +1,103 @@
+"""A recipe is the whole experiment."""
+
+from typing import Any, Literal, Self
+
+import pydantic
+from pydantic import Field, PositiveInt
+
+from keras_caption.data import DataOptions
+from keras_caption.data.augmentation import Augmentation
+from keras_caption.decoding.settings import Decoding
+from keras_caption.metrics import METRICS
+from keras_caption.settings import Settings
+from keras_caption.training.settings import CrossEntropyStage, Runtime, SelfCriticalStage
+
+
+class Data(DataOptions):
+    """Where the data is, with the options of `load_dataset`.
+
+    Attributes:
+        source: "demo", "flickr8k", a folder or an annotation file.
+        images: The folder of pictures, where they lie elsewhere.
+        limit: Use only this many images of each split, for a quick trial.
+    """
+
+    source: str = "demo"
+    images: str | None = None
+    limit: PositiveInt | None = None
+
+
+class Features(Settings):
+    """What the model sees of a picture.
+
+    Attributes:
+        backbone: A name, hub id or folder. By default, the model's own choice.
+        grid: Cells a side.
+        precision: Of the backbone, for the training and validation images. Test images always get
+            float32, as new pictures do.
+        file: An HDF5 file of features, in place of a backbone.
+    """
+
+    backbone: str | None = None
+    grid: PositiveInt = 7
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    file: str | None = None
+
+
+class Text(Settings):
+    """How captions become tokens.
+
+    Attributes:
+        mode: "words", "characters" for unspaced scripts, or "auto".
+        min_count: Rarer words are unknown. By default 5, or less for under 10,000 captions.
+        max_length: Training captions are cut at this many tokens, with the end token.
+    """
+
+    mode: Literal["auto", "words", "characters"] = "auto"
+    min_count: PositiveInt | None = None
+    max_length: int = Field(40, ge=2, le=512)
+
+
+class Scoring(Settings):
+    """What is scored once training is over.
+
+    Attributes:
+        metrics: METEOR needs Java, and SPICE more.
+        test: Turn it off while tuning, so that the test split is seen once.
+    """
+
+    metrics: tuple[Literal[METRICS], ...] = Field(METRICS, min_length=1)  # type: ignore[valid-type]
+    test: bool = True
+
+
+class Recipe(Settings):
+    """Attributes:
+    model: A name in the registry.
+    architecture: Arguments of that model's class.
+    init_from: A saved model to fine-tune. It fixes the model, architecture and backbone.
+    seed: Of the weights, the data order and dropout.
+    """
+
+    model: str
+    architecture: dict[str, Any] = Field(default_factory=dict)
+    init_from: str | None = None
+    seed: int = Field(0, ge=0, lt=2**31)
+    data: Data = Data()
+    features: Features = Features()
+    text: Text = Text()
+    augmentation: Augmentation = Augmentation()
+    cross_entropy: CrossEntropyStage = CrossEntropyStage()
+    scst: SelfCriticalStage = SelfCriticalStage()
+    decoding: Decoding = Decoding()
+    scoring: Scoring = Scoring()
+    runtime: Runtime = Runtime()
+
+    @pydantic.model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if not self.cross_entropy.epochs and not (self.init_from and self.scst.epochs):
+            raise ValueError(
+                "cross_entropy.epochs is 0. Only SCST from a saved model (init_from) can skip it."
+            )
+        if self.features.file and self.augmentation.mirror:
+            raise ValueError("augmentation.mirror needs a backbone: a feature file has one view.")
+        return self

@@ -1,0 +1,135 @@
+"""From defaults, files and flags to one checked recipe. Later layers win."""
+
+from collections.abc import Container, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from keras_caption.backbones import list_backbones
+from keras_caption.errors import ConfigError, suggestion
+from keras_caption.experiments.recipe import Recipe
+from keras_caption.experiments.yaml_files import parse_yaml, read_yaml
+from keras_caption.files import check_format_version
+from keras_caption.settings import validated
+
+FORMAT_VERSION = 1
+LONGEST_CHAIN = 8
+_PACKAGE = Path(__file__).parent.parent
+# An installed package holds the recipes. In a checkout they lie beside it.
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def list_recipes(folder: Path = CONFIGS) -> dict[str, str]:
+    """The named recipes, each with its first comment line."""
+    return {
+        path.stem: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
+        for path in sorted(folder.glob("*.yaml"))
+    }
+
+
+def find_recipe(name: str | Path, near: Path = Path()) -> Path:
+    """A file, which may be given relative to `near`, or a named recipe."""
+    for path in (near / Path(name).expanduser(), CONFIGS / f"{name}.yaml", CONFIGS / name):
+        if path.is_file():
+            return path
+    raise ConfigError(f"There is no recipe '{name}'. {suggestion(str(name), list_recipes())}")
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """The values of `--set KEY=VALUE` flags, by dotted key."""
+    values = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not (equals and key.strip()):
+            raise ConfigError(f"--set takes KEY=VALUE, such as scst.epochs=0, not '{assignment}'.")
+        values[key.strip()] = parse_yaml(value, f"The value of --set {key}")
+    return values
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` after `changes`, section by section. `scst.epochs: 2` is `scst: {epochs: 2}`."""
+    result = dict(base)
+    for dotted, value in changes.items():
+        section, dot, key = str(dotted).partition(".")
+        value = {key: value} if dot else value
+        if section == "data" and isinstance(value, str | Path):
+            value = {"source": value}
+        if isinstance(value, Mapping):
+            before = result.get(section)
+            own = {name: str(v) if isinstance(v, Path) else v for name, v in value.items()}
+            result[section] = {**(before if isinstance(before, Mapping) else {}), **own}
+        elif value is not None or not _is_section(section):
+            result[section] = str(value) if isinstance(value, Path) else value
+    return result
+
+
+def resolve_recipe(config: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
+    """The recipe with every value filled in: the model's defaults, then `config`, then `changes`."""
+    from keras_caption.models import model_entry
+
+    from_file, uses_defaults = _read_chain(find_recipe(config)) if config else ({}, True)
+    given = merged(from_file, changes)
+    inherited = _inherited(given["init_from"]) if given.get("init_from") else {}
+    entry = model_entry(str(given.get("model") or inherited.get("model") or "lstnet"))
+    data = given.get("data")
+    is_demo = not isinstance(data, Mapping) or data.get("source", "demo") == "demo"
+
+    defaults: dict[str, Any] = {}
+    if uses_defaults:
+        name = f"{'demo' if is_demo else 'default'}-{entry.family or 'transformer'}"
+        defaults, _ = _read_chain(CONFIGS / f"{name}.yaml")
+        if not entry.family:
+            defaults.pop("architecture")
+    values = merged(merged(defaults, inherited), given) | {"model": entry.name}
+    recipe = validated(Recipe, values)
+
+    features = recipe.features
+    if features.file and features.backbone:
+        raise ConfigError("Give either a backbone or a feature file, not both.")
+    backbone = features.backbone or ("patches" if is_demo else entry.backbone)
+    if Path(backbone).expanduser().is_dir():
+        backbone = str(_absolute(backbone, names=list_backbones()))
+    filled = {
+        "architecture": entry.resolve(recipe.architecture),
+        "init_from": _absolute(recipe.init_from),
+        "features.backbone": None if features.file else backbone,
+        "features.file": _absolute(features.file),
+        "data.source": _absolute(recipe.data.source, names=("demo", "flickr8k")),
+        "data.images": _absolute(recipe.data.images),
+        "data.split_lists": _absolute(recipe.data.split_lists, names=("flickr8k",)),
+    }
+    return validated(Recipe, merged(values, filled))
+
+
+def _is_section(key: str) -> bool:
+    """A section whose lines are all commented out reads as null, and changes nothing."""
+    return key in Recipe.model_fields and key not in ("init_from", "seed")
+
+
+def _read_chain(path: Path, depth: int = 0) -> tuple[dict[str, Any], bool]:
+    """A file's values over those that it `extends`, and whether the defaults lie under them."""
+    if depth > LONGEST_CHAIN:
+        raise ConfigError(f"The recipes that {path} extends go round in a circle.")
+    values = read_yaml(path)
+    check_format_version(values.pop("format_version", 1), FORMAT_VERSION, str(path))
+    parent = values.pop("extends", "defaults")
+    if parent in (None, "defaults"):
+        return merged({}, values), parent is not None
+    base, uses_defaults = _read_chain(find_recipe(str(parent), path.parent), depth + 1)
+    return merged(base, values), uses_defaults
+
+
+def _inherited(init_from: str) -> dict[str, Any]:
+    from keras_caption.model_file import model_path, read_blueprint
+
+    saved = read_blueprint(model_path(str(init_from)))
+    values = {"model": saved.name, "architecture": saved.architecture}
+    if spec := saved.backbone:
+        is_folder = spec.source and not spec.revision
+        backbone = spec.source if is_folder else spec.name
+        values |= {"features.backbone": backbone, "features.grid": spec.grid}
+    return values
+
+
+def _absolute(path: str | None, names: Container[str] = ()) -> str | None:
+    """So that a saved recipe reruns from any folder. `names` are not paths."""
+    return path if path is None or path in names else str(Path(path).expanduser().absolute())

@@ -1,0 +1,125 @@
+"""`model.keras`: a Keras archive with one more member, which says all else that captioning needs.
+
+Loading reads that member, builds the named model through the registry and fills in its weights.
+Nothing in the file is imported, unpickled or evaluated, and Keras's own config in it is not read.
+"""
+
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from keras_caption.backbones import BackboneSpec
+from keras_caption.contract import CaptionModel
+from keras_caption.decoding.settings import Decoding
+from keras_caption.errors import ConfigError, StorageError
+from keras_caption.files import atomic_path, check_format_version
+from keras_caption.models import create_model
+from keras_caption.settings import validated
+from keras_caption.text import Vocabulary
+
+FORMAT_VERSION = 1
+MEMBER = "keras_caption.json"
+LARGEST_MEMBER = 64 * 2**20
+UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zlib.error)
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """Everything about a trained model but its weights.
+
+    Attributes:
+        name: In the registry.
+        architecture: Its options.
+        feature_shape: Of one image.
+        max_length: The most tokens in a caption.
+        vocabulary: Its words.
+        backbone: With its preprocessing. None for a model trained on imported features.
+        decoding: How it captions unless told otherwise.
+    """
+
+    name: str
+    architecture: dict[str, Any]
+    feature_shape: tuple[int, ...]
+    max_length: int
+    vocabulary: Vocabulary
+    backbone: BackboneSpec | None
+    decoding: Decoding
+
+    def build(self, precision: str = "float32") -> CaptionModel:
+        sizes = len(self.vocabulary), self.feature_shape, self.max_length
+        return create_model(self.name, *sizes, precision, **self.architecture)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": self.name,
+            "architecture": self.architecture,
+            "feature_shape": list(self.feature_shape),
+            "max_length": self.max_length,
+            "backbone": self.backbone.to_dict() if self.backbone else None,
+            "decoding": self.decoding.model_dump(mode="json"),
+            "vocabulary": self.vocabulary.to_dict(),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Blueprint":
+        return cls(
+            str(stored["name"]),
+            dict(stored["architecture"]),
+            tuple(map(int, stored["feature_shape"])),
+            int(stored["max_length"]),
+            Vocabulary.from_dict(stored["vocabulary"]),
+            BackboneSpec.from_dict(stored["backbone"]) if stored["backbone"] else None,
+            validated(Decoding, stored["decoding"], "decoding"),
+        )
+
+
+def save_model(path: Path, blueprint: Blueprint, model: CaptionModel) -> None:
+    with atomic_path(path) as draft:
+        model.save(draft)
+        with zipfile.ZipFile(draft, "a", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(MEMBER, json.dumps(blueprint.to_dict()))
+
+
+def model_path(given: str | Path) -> Path:
+    """The file itself, or the one in a run folder."""
+    path = Path(given).expanduser()
+    path = path / "model.keras" if path.is_dir() else path
+    if not path.is_file():
+        raise StorageError(f"There is no model file {path}.")
+    return path
+
+
+def read_blueprint(path: Path) -> Blueprint:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if MEMBER not in archive.namelist():
+                raise StorageError(f"{path} was not saved by keras_caption: it has no {MEMBER}.")
+            with archive.open(MEMBER) as member:
+                stored = json.loads(member.read(LARGEST_MEMBER))
+            check_format_version(stored["format_version"], FORMAT_VERSION, str(path))
+            if broken := archive.testzip():
+                raise StorageError(f"{path} is damaged: {broken} fails its checksum.")
+        return Blueprint.from_dict(stored)
+    except (*UNREADABLE, zipfile.BadZipFile) as error:
+        raise StorageError(f"{path} is damaged, or is not a saved model ({error}).") from error
+
+
+def load_model(path: Path, precision: str = "float32") -> tuple[Blueprint, CaptionModel]:
+    if path.suffix != ".keras":
+        raise StorageError(f"The name of a model file must end in .keras, unlike {path}.")
+    blueprint = read_blueprint(path)
+    try:
+        model = blueprint.build(precision)
+    except ConfigError as error:
+        raise StorageError(f"Cannot build the model in {path}. {error}") from error
+    try:
+        model.load_weights(path)
+    except UNREADABLE as error:
+        raise StorageError(
+            f"{path} is damaged: its weights do not fit the '{blueprint.name}' that it describes."
+        ) from error
+    return blueprint, model
