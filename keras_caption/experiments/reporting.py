@@ -1,0 +1,47 @@
+"""From run folders to `report.html`."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from keras_caption.experiments.run_folder import Run
+from keras_caption.experiments.yaml_files import dump_yaml
+from keras_caption.files import write_text
+from keras_caption.reports.comparison_page import comparison_page
+from keras_caption.reports.curves import History
+from keras_caption.reports.run_page import run_page
+
+if TYPE_CHECKING:
+    from keras_caption.captioner import Captioner
+
+
+def write_run_report(run: Run, captioner: "Captioner | None" = None) -> None:
+    """Write a finished run's `report.html`.
+
+    Args:
+        run: Its folder.
+        captioner: Its model, if that is loaded already. Only the attention maps need it.
+    """
+    loaded = functools.cache(lambda: captioner or run.captioner())
+    page = run_page(
+        run.path.resolve().name,
+        run.metrics,
+        run.history,
+        run.details,
+        dump_yaml(run.recipe.model_dump(mode="json")),
+        attend=lambda path: loaded().attention(path),
+    )
+    write_text(run.report_path, page)
+
+
+def write_comparison_report(
+    path: Path, comparison: Mapping[str, Any], runs: Mapping[str, Sequence[Run]]
+) -> None:
+    """Write the page for the content of a `comparison.json`, given each variant's runs."""
+    histories = {
+        name: [History(run.history, run.metrics["best"]) for run in own]
+        for name, own in runs.items()
+    }
+    details = {name: own[0].details[comparison["split"]] for name, own in runs.items()}
+    write_text(path, comparison_page(comparison, histories, details))

@@ -1,0 +1,132 @@
+"""Pictures of where a model looked."""
+
+import io
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from PIL import Image
+
+from keras_caption.errors import ConfigError
+from keras_caption.reports.lettering import Lettering
+from keras_caption.reports.pictures import fitted, heat_map, relative
+
+if TYPE_CHECKING:
+    from keras_caption.captioner import Attention
+
+Tile = tuple[str, Image.Image]
+WORD_COLOURS = colormaps["Blues"]
+START_LABEL = "(start)"
+TILES_IN_A_ROW = 6
+TILE_INCHES = 1.8
+DOTS_PER_INCH = 110
+LONGEST_LABEL = 18
+
+
+def figures(attention: "Attention") -> dict[str, Figure]:
+    """A figure for each map that the model has: "image", "encoder" or "words".
+
+    Raises:
+        ConfigError: The model has none.
+    """
+    require_maps(attention)
+    picture = fitted(attention.picture, 384)
+    drawn = {}
+    if tiles := word_tiles(attention, picture):
+        drawn["image"] = _tiled(attention.caption, [("", picture), *tiles], TILE_INCHES)
+    if tiles := encoder_tiles(attention, picture):
+        drawn["encoder"] = _tiled(attention.caption, [("", picture), *tiles], 2 * TILE_INCHES)
+    if attention.words is not None:
+        drawn["words"] = _word_by_word(attention.caption, attention.tokens, attention.words)
+    return drawn
+
+
+def as_png(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=DOTS_PER_INCH)
+    return file.getvalue()
+
+
+def has_maps(attention: "Attention") -> bool:
+    return any(own is not None for own in (attention.image, attention.encoder, attention.words))
+
+
+def require_maps(attention: "Attention") -> None:
+    if not has_maps(attention):
+        raise ConfigError(
+            "This model has no attention maps to draw. lstnet and transformer have them when "
+            "their features form a grid, and so do merge-attn-before and merge-attn-after."
+        )
+
+
+def word_tiles(attention: "Attention", picture: Image.Image) -> list[Tile]:
+    """Each word with its heat map over `picture`."""
+    if attention.image is None:
+        return []
+    pairs = zip(attention.tokens, attention.image, strict=True)
+    return [(word, heat_map(picture, weights)) for word, weights in pairs]
+
+
+def encoder_tiles(attention: "Attention", picture: Image.Image) -> list[Tile]:
+    """The attention that each cell receives, as a mean over the cells that give it."""
+    if attention.encoder is None:
+        return []
+    return [("top encoder layer", heat_map(picture, attention.encoder.mean(axis=(0, 1))))]
+
+
+def words_read(tokens: Sequence[str]) -> list[str]:
+    """The columns of a word-by-word map. No word follows the last, so nothing reads it."""
+    return [START_LABEL, *tokens][:-1]
+
+
+def _tiled(caption: str, tiles: Sequence[Tile], inches: float) -> Figure:
+    rows = math.ceil(len(tiles) / TILES_IN_A_ROW)
+    columns = math.ceil(len(tiles) / rows)
+    width, height = tiles[0][1].size
+    row_inches = inches * min(height / width, 1.3) + 0.35
+    figure = _titled(caption, columns * inches, rows * row_inches)
+    lettering = Lettering("".join(_short(label) for label, _ in tiles))
+    for place, (label, picture) in enumerate(tiles, start=1):
+        axes = figure.add_subplot(rows, columns, place, xticks=[], yticks=[])
+        axes.imshow(picture)
+        axes.spines[:].set_color("0.8")
+        axes.set_xlabel(lettering.drawable(_short(label)), fontsize=12, **lettering.style)
+    return figure
+
+
+def _word_by_word(caption: str, tokens: Sequence[str], weights: np.ndarray) -> Figure:
+    inches = 3.2 + 0.25 * len(tokens)
+    figure = _titled(caption, inches + 1, inches)
+    axes = figure.add_subplot(xlabel="word read", ylabel="word written")
+    if not tokens:
+        return figure
+    # Row t spreads its weight over t + 1 words, so on one scale the later rows would fade.
+    shares = np.ma.masked_where(~np.tri(len(tokens), dtype=bool), relative(weights, axis=1))
+    cells = axes.imshow(shares, cmap=WORD_COLOURS, vmin=0, vmax=1)
+    figure.colorbar(cells, shrink=0.7, label="weight, relative to the row's largest")
+    lettering = Lettering("".join(map(_short, tokens)))
+    labels = [lettering.drawable(_short(token)) for token in tokens]
+    places = range(len(tokens))
+    axes.set_xticks(places, words_read(labels), rotation=90, **lettering.style)
+    axes.set_yticks(places, labels, **lettering.style)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _titled(caption: str, width: float, height: float) -> Figure:
+    """A figure with this many inches of room under its caption."""
+    lettering = Lettering(caption)
+    # Chinese and Japanese characters are twice as wide as Latin ones.
+    per_inch = 9 if caption.isascii() else 5
+    lines = textwrap.wrap(lettering.drawable(caption), int(per_inch * width), max_lines=6)
+    figure = Figure((width, height + 0.25 * len(lines) + 0.1), layout="constrained")
+    figure.suptitle("\n".join(lines), fontsize=13, **lettering.style)
+    return figure
+
+
+def _short(label: str) -> str:
+    return label if len(label) <= LONGEST_LABEL else f"{label[: LONGEST_LABEL - 1]}…"

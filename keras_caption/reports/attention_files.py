@@ -1,0 +1,49 @@
+"""Attention pictures as files in one folder."""
+
+import os
+import unicodedata
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from keras_caption.files import atomic_path
+from keras_caption.reports.attention import as_png, figures
+
+if TYPE_CHECKING:
+    from keras_caption.captioner import Attention
+
+LONGEST_STEM_BYTES = 200  # File systems allow 255, and a draft's name needs some of them.
+
+
+class AttentionFolder:
+    """Writes NAME.KIND.png for each map. A second image of the same name becomes NAME-2."""
+
+    def __init__(self, path: Path, overwrite: bool) -> None:
+        self.path, self.overwrite = path, overwrite
+        self._taken: set[str] = set()
+
+    def add(self, image: Path, attention: "Attention") -> list[str]:
+        """Draw one image's maps, and give a message for each file that was in the way."""
+        stem = self._free_stem(image)
+        refusals = []
+        for kind, figure in figures(attention).items():
+            file = self.path / f"{stem}.{kind}.png"
+            if os.path.lexists(file) and not self.overwrite:
+                refusals.append(f"{file} exists and was kept. Add --overwrite to replace it.")
+                continue
+            with atomic_path(file) as draft:
+                draft.write_bytes(as_png(figure))
+        return refusals
+
+    def _free_stem(self, image: Path) -> str:
+        base = os.fsencode(image.stem)[:LONGEST_STEM_BYTES].decode(errors="ignore") or "image"
+        stem, number = base, 1
+        while _folded(stem) in self._taken:
+            number += 1
+            stem = f"{base}-{number}"
+        self._taken.add(_folded(stem))
+        return stem
+
+
+def _folded(name: str) -> str:
+    """Equal for names that macOS or Windows would take for the same file."""
+    return unicodedata.normalize("NFC", name).casefold()

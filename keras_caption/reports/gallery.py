@@ -1,0 +1,96 @@
+"""Choosing the images that a report shows."""
+
+import random
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from PIL import Image
+
+from keras_caption.errors import ImageError
+from keras_caption.images import load_image
+from keras_caption.reports.pictures import fitted
+
+Detail = Mapping[str, Any]
+GROUP_SIZE = 6
+PICTURE_SIDE = 320
+RANKING_METRICS = ("CIDEr", "BLEU-4", "METEOR", "ROUGE-L")
+
+
+@dataclass(frozen=True)
+class Card:
+    """An image with each model's caption, and their scores where it has references."""
+
+    file_name: str
+    path: str | None
+    references: Sequence[str]
+    captions: dict[str, str]
+    scores: dict[str, float]
+
+    @cached_property
+    def picture(self) -> Image.Image | None:
+        try:
+            return fitted(load_image(self.path), PICTURE_SIDE) if self.path else None
+        except ImageError:
+            return None
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Cards under their headings, and the metric that ranked them, if there is one."""
+
+    groups: dict[str, list[Card]]
+    metric: str | None
+
+    @property
+    def cards(self) -> list[Card]:
+        return [card for group in self.groups.values() for card in group]
+
+
+def choose_gallery(details: Mapping[str, Sequence[Detail]]) -> Gallery:
+    """Pick from the images that all the models captioned.
+
+    Args:
+        details: For each model's name, one split of its `details.json`.
+    """
+    metric = next((name for name in RANKING_METRICS if _all_have(name, details)), None)
+    cards = _cards(details, metric)
+    ranked = [card for card in cards if len(card.scores) == len(details)]
+    ranked.sort(key=lambda card: -statistics.fmean(card.scores.values()))
+    size = min(GROUP_SIZE, len(ranked) // 3)
+    middle = ranked[size : len(ranked) - size]
+    sample_size = min(GROUP_SIZE if size else 2 * GROUP_SIZE, len(cards))
+    groups = {
+        # From all the images, even those shown below, or it would not be a fair sample.
+        "Random": random.Random(0).sample(cards, sample_size),
+        "Best": ranked[:size],
+        "Worst": ranked[::-1][:size],
+        "Furthest apart": sorted(filter(_spread, middle), key=_spread, reverse=True)[:size],
+    }
+    return Gallery({heading: group for heading, group in groups.items() if group}, metric)
+
+
+def _all_have(metric: str, details: Mapping[str, Sequence[Detail]]) -> bool:
+    return all(any(metric in image["scores"] for image in own) for own in details.values())
+
+
+def _cards(details: Mapping[str, Sequence[Detail]], metric: str | None) -> list[Card]:
+    by_id = {name: {image["id"]: image for image in own} for name, own in details.items()}
+    cards = []
+    for image in next(iter(details.values())):
+        found = {name: own[image["id"]] for name, own in by_id.items() if image["id"] in own}
+        if len(found) == len(details):
+            captions = {name: own["caption"] for name, own in found.items()}
+            scores = {
+                n: own["scores"][metric] for n, own in found.items() if metric in own["scores"]
+            }
+            cards.append(
+                Card(image["file_name"], image["path"], image["references"], captions, scores)
+            )
+    return cards
+
+
+def _spread(card: Card) -> float:
+    return max(card.scores.values()) - min(card.scores.values())

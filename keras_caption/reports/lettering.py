@@ -1,0 +1,62 @@
+"""Users' words in a plot: as typed, in any script that an installed font can draw."""
+
+import functools
+from typing import Any
+
+from matplotlib import font_manager
+
+from keras_caption.progress import warn
+
+USUAL_FAMILY = "DejaVu Sans"  # It comes with matplotlib.
+PLACEHOLDER = "□"
+
+
+class Lettering:
+    """How to draw the characters of `text`.
+
+    Attributes:
+        style: Keywords for any matplotlib text. They also stop it from reading $...$ as a formula.
+    """
+
+    def __init__(self, text: str) -> None:
+        self._missing = set(text)
+        families = []
+        for family, file in _installed_fonts():
+            font = font_manager.get_font(file)
+            if drawn := {char for char in self._missing if font.get_char_index(ord(char))}:
+                families.append(family)
+                self._missing -= drawn
+            if not self._missing:
+                break
+        if any(char.isalpha() for char in self._missing):
+            _warn_once()
+        self.style: dict[str, Any] = {
+            "fontfamily": list(dict.fromkeys([USUAL_FAMILY, *families])),
+            "parse_math": False,
+            "usetex": False,
+        }
+
+    def drawable(self, text: str) -> str:
+        """With a box for each character that no font has, of which matplotlib would warn."""
+        return "".join(PLACEHOLDER if char in self._missing else char for char in text)
+
+
+@functools.cache
+def _installed_fonts() -> list[tuple[str, str]]:
+    """A family name and a file for each upright font, the likeliest first."""
+    files = {
+        font.name: font.fname
+        for font in font_manager.fontManager.ttflist
+        # Last Resort claims every character, and draws a box for it.
+        if (font.style, font.weight) == ("normal", 400) and not font.name.startswith("Last Resort")
+    }
+    names = sorted(files, key=lambda name: (name != USUAL_FAMILY, "Sans" not in name, name))
+    return [(name, files[name]) for name in names]
+
+
+@functools.cache
+def _warn_once() -> None:
+    warn(
+        f"matplotlib finds no font for some letters, so the pictures show {PLACEHOLDER} for them. "
+        "Install a font for that script, such as Noto Sans, and delete matplotlib's font cache."
+    )

@@ -1,0 +1,123 @@
+"""The report of one run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.colors import to_hex
+
+from keras_caption.errors import CaptionError
+from keras_caption.reports import attention as maps
+from keras_caption.reports.curves import (
+    TRAINING_COLOUR,
+    VALIDATION_COLOUR,
+    History,
+    Row,
+    run_charts,
+)
+from keras_caption.reports.gallery import Card, Detail, choose_gallery
+from keras_caption.reports.pictures import fitted, relative
+from keras_caption.reports.rendering import render
+
+if TYPE_CHECKING:
+    from keras_caption.captioner import Attention
+
+Attend = Callable[[str], "Attention"]
+ATTENDED_IMAGES = 3
+TILE_SIDE = 200
+
+
+@dataclass(frozen=True)
+class WeightCell:
+    weight: float
+    colour: str
+    is_dark: bool
+
+
+@dataclass(frozen=True)
+class AttentionPanel:
+    """One image's maps. The page sets their words, so they wrap and any script shows."""
+
+    file_name: str
+    caption: str
+    tiles: list[maps.Tile]
+    words_read: list[str]
+    word_rows: list[tuple[str, list[WeightCell]]]
+
+
+def run_page(
+    name: str,
+    metrics: Mapping[str, Any],
+    history: Sequence[Row],
+    details: Mapping[str, Sequence[Detail]],
+    recipe: str,
+    attend: Attend,
+) -> str:
+    """One self-contained HTML page.
+
+    Args:
+        name: What to call the run.
+        metrics, history, details, recipe: The contents of its files.
+        attend: Gives the attention for an image's path. If it refuses, the page says why.
+    """
+    summaries = [metrics[split] for split in ("test", "val") if metrics[split]]
+    scored = (own for own in summaries if any(v is not None for v in own["scores"].values()))
+    shown = next(scored, summaries[0])
+    gallery = choose_gallery({name: details[shown["split"]]})
+    panels, why_no_panels = _attention_panels(gallery.cards, attend)
+    return render(
+        "run.html",
+        title=name,
+        metrics=metrics,
+        summaries=summaries,
+        shown=shown,
+        unavailable=_metrics_by_reason(summaries),
+        charts=run_charts(History(history, metrics["best"])),
+        legend={"training": TRAINING_COLOUR, "validation": VALIDATION_COLOUR},
+        gallery=gallery,
+        panels=panels,
+        why_no_panels=why_no_panels,
+        recipe=recipe,
+    )
+
+
+def _metrics_by_reason(summaries: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
+    """Why scores are missing, with each reason given once."""
+    grouped: dict[str, list[str]] = {}
+    for summary in summaries:
+        for metric, reason in summary["unavailable"].items():
+            grouped.setdefault(reason.rstrip("."), []).append(metric)
+    return {reason: list(dict.fromkeys(names)) for reason, names in grouped.items()}
+
+
+def _attention_panels(cards: Sequence[Card], attend: Attend) -> tuple[list[AttentionPanel], str]:
+    """The panels, or else the reason why there are none."""
+    names = {card.path: card.file_name for card in cards if card.path and card.picture}
+    if not names:
+        return [], "Attention maps need the pictures, and this run's cannot be found."
+    try:
+        return [_panel(names[path], attend(path)) for path in list(names)[:ATTENDED_IMAGES]], ""
+    except CaptionError as error:
+        return [], str(error)
+
+
+def _panel(file_name: str, attention: "Attention") -> AttentionPanel:
+    maps.require_maps(attention)
+    picture = fitted(attention.picture, TILE_SIDE)
+    heat_maps = [*maps.word_tiles(attention, picture), *maps.encoder_tiles(attention, picture)]
+    rows = []
+    if attention.words is not None:
+        rows = [
+            (word, _weight_cells(attention.words[place, : place + 1]))
+            for place, word in enumerate(attention.tokens)
+        ]
+    read = maps.words_read(attention.tokens)
+    return AttentionPanel(file_name, attention.caption, [("", picture), *heat_maps], read, rows)
+
+
+def _weight_cells(weights: np.ndarray) -> list[WeightCell]:
+    return [
+        WeightCell(float(weight), to_hex(maps.WORD_COLOURS(share)), bool(share > 0.6))
+        for weight, share in zip(weights, relative(weights), strict=True)
+    ]
