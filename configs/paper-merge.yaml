@@ -1,0 +1,30 @@
+# The merge paper's setup on Flickr8k (not run by us)
+# The paper gives the backbone, the optimizer and the vocabulary, and reports BLEU 68.5. The widths
+# are those of public merge models. The epochs, batch size and greedy search are our choice.
+extends: null
+model: merge-attn-after
+data: flickr8k
+architecture:
+  image_width: 128
+  embedding_width: 128
+  text_units: 256
+  text_width: 128
+  merge_units: 512
+features:
+  backbone: resnet50
+text:
+  min_count: 1
+  max_length: 40
+cross_entropy:
+  epochs: 20
+  batch_size: 20
+  optimizer: rmsprop
+  learning_rate: 1e-3
+  betas: [0.9, 0.98]  # The first is rho. RMSprop has no use for the second.
+  schedule: constant
+  clip_norm: 0
+scst:
+  epochs: 0
+decoding:
+  method: greedy
+  max_length: 40
