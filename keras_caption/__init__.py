@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from keras_caption.contract import CaptionModel
     from keras_caption.data import load_dataset
     from keras_caption.errors import CaptionError
+    from keras_caption.experiments.comparison import compare
     from keras_caption.experiments.experiment import Experiment
     from keras_caption.experiments.run_folder import Run
     from keras_caption.metrics import score
@@ -24,6 +25,7 @@ __all__ = [
     "Captioner",
     "Experiment",
     "Run",
+    "compare",
     "create_model",
     "layers",
     "list_models",
@@ -37,6 +39,7 @@ _HOMES = {
     "Captioner": "captioner",
     "Experiment": "experiments.experiment",
     "Run": "experiments.run_folder",
+    "compare": "experiments.comparison",
     "create_model": "models",
     "list_models": "models",
     "load_dataset": "data",

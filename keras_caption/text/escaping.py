@@ -1,7 +1,37 @@
 """Keeping users' text as text in other programs."""
 
+import re
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    # At the start of a table's row, these would be arguments of the line break before them.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
 
 def spreadsheet_cell(text: str) -> str:
     """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r"))
     return f"'{text}" if is_formula else text
+
+
+def markdown_text(text: str) -> str:
+    """`text` for a table's cell or the middle of a line, with no markup, HTML or maths in it."""
+    return re.sub(r"[\\`*_\[\]<>|&#~$]", r"\\\g<0>", _one_line(text))
+
+
+def latex_text(text: str) -> str:
+    """`text` for a table's cell, with no command in it."""
+    return _one_line(text).translate(_LATEX)
+
+
+def _one_line(text: str) -> str:
+    return re.sub("[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", text)

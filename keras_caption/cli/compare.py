@@ -1,0 +1,55 @@
+"""`compare`: variants over seeds, with tables, tests and a report."""
+
+import argparse
+
+from keras_caption.cli.model_options import load_plugins
+from keras_caption.cli.printing import report_failures
+from keras_caption.cli.train import add_recipe_arguments, recipe_arguments_from
+from keras_caption.progress import note
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "subjects",
+        nargs="*",
+        metavar="STUDY | [NAME=]PATH",
+        help="a study to train (see `models`), or finished runs and COCO-format results files",
+    )
+    parser.add_argument(
+        "--models", nargs="+", action="extend", default=[], metavar="NAME", help="models to train"
+    )
+    parser.add_argument("--seeds", type=int, metavar="N", help="runs of each variant (default: 3)")
+    parser.add_argument(
+        "--baseline", metavar="NAME", help="set the others against it (default: every pair)"
+    )
+    parser.add_argument(
+        "--split", choices=["test", "val"], help="val leaves the test split unseen (default: test)"
+    )
+    add_recipe_arguments(parser)
+    parser.add_argument("--out", metavar="DIR", help="the folder (default: one under runs/)")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace other tables in --out, but never runs"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from keras_caption.experiments.comparison import compare, study_among
+
+    arguments = recipe_arguments_from(args)
+    if args.models or study_among(args.subjects):
+        load_plugins(args)
+    comparison = compare(
+        args.subjects,
+        models=args.models,
+        seeds=args.seeds,
+        baseline=args.baseline,
+        split=args.split,
+        out=args.out,
+        overwrite=args.overwrite,
+        **arguments,
+    )
+    print(comparison, end="")
+    note(
+        f"\nSaved {comparison.report_path}, and beside it the tables as JSON, Markdown, CSV, LaTeX"
+    )
+    return report_failures(comparison.failed_images.values())

@@ -1,0 +1,184 @@
+"""`compare`: train a study, or take finished runs, and say what differs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from keras_caption.data import load_dataset
+from keras_caption.errors import ConfigError
+from keras_caption.experiments.comparison_folder import (
+    Comparison,
+    check_folder,
+    default_folder,
+    write_comparison,
+)
+from keras_caption.experiments.grouping import group_sources
+from keras_caption.experiments.outcomes import has_scores, outcome_of_file, outcome_of_run
+from keras_caption.experiments.recipe import Scoring
+from keras_caption.experiments.resolving import merged
+from keras_caption.experiments.run_folder import Run
+from keras_caption.experiments.study import (
+    Study,
+    find_study,
+    folder_name,
+    read_study,
+    study_of_models,
+)
+from keras_caption.experiments.verdicts import judge
+from keras_caption.files import locked
+from keras_caption.progress import note, verbosity, warn
+from keras_caption.settings import validated
+
+PathLike = str | Path
+Subject = PathLike | Run
+
+
+def compare(
+    subjects: Subject | Sequence[Subject] = (),
+    *,
+    models: Sequence[str] = (),
+    data: PathLike | None = None,
+    config: PathLike | None = None,
+    images: PathLike | None = None,
+    backbone: PathLike | None = None,
+    features: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seeds: int | None = None,
+    baseline: str | None = None,
+    split: str | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    verbose: bool = False,
+) -> Comparison:
+    """Compare variants over seeds, and write the tables and the report.
+
+    The arguments are those of the `compare` command. Calling it again goes on where it stopped.
+
+    Args:
+        subjects: A study, by name or file. Or finished work, which needs no TensorFlow: runs,
+            folders of runs and COCO-format results files, each as PATH or "NAME=PATH".
+        models: In place of `subjects`, the models to train.
+        data: As for `Experiment`. Results files are scored against it.
+        config, images, backbone, features, settings: As for `Experiment`, for every variant.
+        seeds: Runs for each variant. By default the study's, or 3.
+        baseline: The variant to set the others against. By default the study's, or every pair.
+        split: "test", or "val", which leaves the test split unseen. By default "test", if scored.
+        out: The folder. By default one under runs/.
+        overwrite: Replace another comparison's tables and report. Runs are never replaced.
+        verbose: Show progress.
+
+    Example:
+        >>> result = compare(models=["transformer", "lstnet"], seeds=3)  # doctest: +SKIP
+        >>> result.summary["conclusion"], result.runs["lstnet"][0].model_path  # doctest: +SKIP
+    """
+    listed = [subjects] if isinstance(subjects, str | os.PathLike | Run) else subjects
+    given = [str(own.path if isinstance(own, Run) else own) for own in listed]
+    if bool(given) == bool(models):
+        raise ConfigError("Give one of these: --models, a study, or finished runs.")
+    if split not in (None, "val", "test"):
+        raise ConfigError(f"The split must be 'val' or 'test', not '{split}'.")
+    flags = _given({"data.source": data, "data.images": images})
+    if backbone or features:
+        flags |= {"features.backbone": backbone, "features.file": features}
+    changes = merged(merged({}, flags), settings or {})
+    folder = Path(out).expanduser() if out else None
+    choices = _given({"config": config and str(config), "seeds": seeds})
+
+    with verbosity(verbose):
+        if models:
+            study = study_of_models([models] if isinstance(models, str) else models)
+            name = study.title
+        elif path := study_among(given):
+            study, name = read_study(path), path.stem
+        else:
+            if unused := [*choices, *(changes.keys() - {"data", "scoring"})]:
+                raise ConfigError(f"Nothing is trained here, so '{unused[0]}' cannot be set.")
+            return _compare_finished(given, changes, baseline, split, folder, overwrite)
+        study = validated(Study, study.model_dump() | choices | _given({"baseline": baseline}))
+        return _compare_study(study, name, changes, split, folder, overwrite)
+
+
+def study_among(subjects: Sequence[str]) -> Path | None:
+    """The study, if that is what `subjects` are."""
+    return find_study(subjects[0]) if len(subjects) == 1 else None
+
+
+def _compare_study(
+    study: Study,
+    name: str,
+    changes: Mapping[str, Any],
+    split: str | None,
+    folder: Path | None,
+    overwrite: bool,
+) -> Comparison:
+    from keras_caption.experiments.sweep import Sweep, resolve_variants
+
+    if split:
+        changes = merged(changes, {"scoring.test": split == "test"})
+    recipes = resolve_variants(study, changes)
+    source = next(iter(recipes.values())).data.source
+    folder = folder or Path("runs", f"{folder_name(name)}-on-{folder_name(Path(source).stem)}")
+    sweep = Sweep(recipes, study.seeds, folder)
+    runs = list(chain.from_iterable(sweep.runs.values()))
+    check_folder(folder, [run.path for run in runs], overwrite)
+    sweep.check(split)
+    with locked(folder):
+        sweep.train()
+        wants_test = all(recipe.scoring.test for recipe in recipes.values())
+        split = split or (_scored_split(runs) if wants_test else "val")
+        variants = {
+            variant: [outcome_of_run(run, split) for run in own]
+            for variant, own in sweep.runs.items()
+        }
+        comparison = Comparison(folder, judge(study.title, variants, study.baseline), sweep.runs)
+        write_comparison(comparison)
+    return comparison
+
+
+def _compare_finished(
+    subjects: Sequence[str],
+    changes: Mapping[str, Any],
+    baseline: str | None,
+    split: str | None,
+    folder: Path | None,
+    overwrite: bool,
+) -> Comparison:
+    groups = group_sources(subjects)
+    sources = list(chain.from_iterable(groups.values()))
+    folder = folder or default_folder("comparison", sources)
+    check_folder(folder, sources, overwrite)
+
+    runs = {name: [Run(path) for path in own if path.is_dir()] for name, own in groups.items()}
+    outcomes = {}
+    if all_runs := list(chain.from_iterable(runs.values())):
+        split = split or _scored_split(all_runs)
+        outcomes = {run.path: outcome_of_run(run, split) for run in all_runs}
+    if files := [path for path in sources if path not in outcomes]:
+        options = dict(changes.get("data", {}))
+        if "source" not in options:
+            raise ConfigError(f"Name the data to score {files[0]} against with --data.")
+        dataset = load_dataset(options.pop("source"), need_images=False, **options)
+        metrics = validated(Scoring, changes.get("scoring", {}), "scoring").metrics
+        for path in files:
+            note(f"Scoring {path}")
+            outcomes[path] = outcome_of_file(path, dataset, split, metrics)
+    elif changes:
+        warn("Finished runs bring their own data and scores, so those options have no effect.")
+
+    variants = {name: [outcomes[path] for path in own] for name, own in groups.items()}
+    comparison = Comparison(folder, judge(" vs ".join(groups), variants, baseline), runs)
+    with locked(folder):
+        write_comparison(comparison)
+    return comparison
+
+
+def _scored_split(runs: Sequence[Run]) -> str:
+    if untested := [run for run in runs if not has_scores(run, "test")]:
+        warn(f"{untested[0].path} has no test scores, so the validation split is compared.")
+    return "val" if untested else "test"
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}

@@ -1,0 +1,88 @@
+"""What a comparison knows of one run or results file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from keras_caption.data import SPLITS, Dataset
+from keras_caption.data.results import read_results
+from keras_caption.errors import DataError, StorageError
+from keras_caption.evaluation import evaluate_predictions
+from keras_caption.experiments.run_folder import Run
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Scored captions for one split.
+
+    Attributes:
+        source: The run folder or results file.
+        summary: An `Evaluation.summary()`.
+        images: By id, the entries of `Evaluation.details()`.
+        training: A run's `metrics.json`. Empty for a results file.
+        inputs: A run's `inputs.json`. Empty for a results file.
+    """
+
+    source: Path
+    summary: Mapping[str, Any]
+    images: Mapping[str, Mapping[str, Any]]
+    training: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+
+
+def has_scores(run: Run, split: str) -> bool:
+    scores = (run.metrics.get(split) or {}).get("scores", {})
+    return any(value is not None for value in scores.values())
+
+
+def outcome_of_run(run: Run, split: str) -> Outcome:
+    if not has_scores(run, split):
+        raise DataError(f"{run.path} has no {split} scores. Compare with another --split.")
+    metrics = run.metrics
+    try:
+        images = _scored_by_id(run.details[split])
+    except (LookupError, TypeError) as error:
+        raise StorageError(f"The run is damaged: {run.path}/details.json lacks {error}.") from error
+    return Outcome(run.path, metrics[split], images, metrics, run.read("inputs.json"))
+
+
+def outcome_of_file(
+    path: Path, dataset: Dataset, split: str | None, metrics: Sequence[str] | None
+) -> Outcome:
+    predictions = read_results(path)
+    try:
+        evaluation = evaluate_predictions(dataset, predictions, split, metrics)
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from error
+    return Outcome(path, evaluation.summary(), _scored_by_id(evaluation.details()))
+
+
+def check_comparable(outcomes: Sequence[Outcome]) -> None:
+    """CIDEr depends on the whole set of references, so even one image apart is too far."""
+    first = outcomes[0]
+    for other in outcomes[1:]:
+        if strays := first.images.keys() ^ other.images.keys():
+            fault = f"{len(strays):,} images, such as {min(strays)}, are scored in only one"
+        elif changed := [key for key in first.images if _refs(first, key) != _refs(other, key)]:
+            fault = f"they have different references for {changed[0]}"
+        else:
+            continue
+        raise _refusal(first, other, fault)
+    runs = [outcome for outcome in outcomes if outcome.inputs]
+    for other in runs[1:]:
+        for split in SPLITS:
+            if other.inputs.get(f"{split} checksum") != runs[0].inputs.get(f"{split} checksum"):
+                raise _refusal(runs[0], other, f"their {split} annotations differ")
+
+
+def _refusal(first: Outcome, other: Outcome, fault: str) -> DataError:
+    return DataError(f"{first.source} and {other.source} use different data or splits: {fault}.")
+
+
+def _refs(outcome: Outcome, image_id: str) -> list[str]:
+    return sorted(outcome.images[image_id]["references"])
+
+
+def _scored_by_id(details: Sequence[Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
+    return {image["id"]: image for image in details if image["references"]}

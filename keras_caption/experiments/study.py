@@ -1,0 +1,113 @@
+"""A study names the variants to compare. Reading one needs no TensorFlow."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import pydantic
+from pydantic import Field
+
+from keras_caption.errors import ConfigError, suggestion
+from keras_caption.experiments.resolving import CONFIGS, find_recipe
+from keras_caption.experiments.yaml_files import read_yaml
+from keras_caption.files import check_format_version
+from keras_caption.settings import Settings, validated
+
+FORMAT_VERSION = 1
+STUDIES = CONFIGS / "studies"
+MOST_SEEDS = 1000
+LONGEST_FOLDER_NAME = 60
+
+
+class Study(Settings):
+    """Variants of a recipe. Their sizes and schedule come from `config`, or from the defaults.
+
+    Attributes:
+        title: The heading of the tables and the report.
+        variants: By name, the recipe values that set each one apart. One may be its own `config`.
+        shared: Recipe values for all of them.
+        config: The recipe that they start from.
+        baseline: The variant that the others are set against. Without one, every pair is tested.
+        seeds: How many runs each variant gets.
+    """
+
+    # `0.1` is as good a name for a variant as `lambda 0.1`.
+    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
+
+    title: str
+    variants: dict[str, dict[str, Any]] = Field(min_length=1)
+    shared: dict[str, Any] = Field(default_factory=dict)
+    config: str | None = None
+    baseline: str | None = None
+    seeds: int = Field(3, ge=1, le=MOST_SEEDS)
+
+    @pydantic.field_validator("shared", mode="before")
+    @classmethod
+    def _nothing_shared(cls, values: Any) -> Any:
+        return {} if values is None else values
+
+    @pydantic.field_validator("variants", mode="before")
+    @classmethod
+    def _nothing_changed(cls, variants: Any) -> Any:
+        if not isinstance(variants, dict):
+            return variants
+        return {name: {} if own is None else own for name, own in variants.items()}
+
+    @pydantic.model_validator(mode="after")
+    def _names_are_usable(self) -> Self:
+        if self.baseline is not None and self.baseline not in self.variants:
+            hint = suggestion(self.baseline, self.variants)
+            raise ValueError(f"The baseline '{self.baseline}' is no variant. {hint}")
+        owners: dict[str, str] = {}
+        for name in self.variants:
+            if (owner := owners.setdefault(folder_name(name), name)) != name:
+                raise ValueError(
+                    f"The variants '{owner}' and '{name}' would share the folder "
+                    f"{folder_name(name)}. Give them names that differ in a letter or digit."
+                )
+        return self
+
+
+def folder_name(name: str) -> str:
+    """`name` as one plain part of a path, on any file system."""
+    return "-".join(re.findall(r"\w+", name.lower()))[:LONGEST_FOLDER_NAME] or "variant"
+
+
+def find_study(name: str) -> Path | None:
+    """The YAML file or named study that `name` stands for, if any."""
+    for path in (Path(name).expanduser(), STUDIES / f"{name}.yaml", STUDIES / name):
+        if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
+            return path
+    return None
+
+
+def read_study(path: Path) -> Study:
+    values = read_yaml(path)
+    check_format_version(values.pop("format_version", 1), FORMAT_VERSION, str(path))
+    if "variants" not in values:
+        raise ConfigError(
+            f"{path} is not a study: it has no 'variants'. If it is a recipe, give it as --config."
+        )
+    try:
+        study = validated(Study, {"title": path.stem} | values)
+        variants = {name: _located(own, path) for name, own in study.variants.items()}
+        return study.model_copy(
+            update=_located({"config": study.config, "variants": variants}, path)
+        )
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def study_of_models(models: Sequence[str]) -> Study:
+    if repeated := [name for name in models if models.count(name) > 1]:
+        raise ConfigError(f"'{repeated[0]}' is named twice. For more runs of it, raise --seeds.")
+    variants = {name: {"model": name} for name in models}
+    return validated(Study, {"title": " vs ".join(models), "variants": variants})
+
+
+def _located(values: dict[str, Any], study_path: Path) -> dict[str, Any]:
+    """A study's recipes may lie beside it."""
+    if not values.get("config"):
+        return values
+    return values | {"config": str(find_recipe(str(values["config"]), study_path.parent))}

@@ -1,0 +1,166 @@
+"""Training a study: every variant with every seed, all checked before the first one starts."""
+
+import contextlib
+import gc
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_caption.errors import CaptionError, ConfigError, DataError
+from keras_caption.experiments.experiment import Experiment
+from keras_caption.experiments.preparation import Materials
+from keras_caption.experiments.recipe import Recipe
+from keras_caption.experiments.resolving import merged, resolve_recipe
+from keras_caption.experiments.resuming import check_same_inputs, check_same_recipe
+from keras_caption.experiments.run_folder import Run
+from keras_caption.experiments.study import Study, folder_name
+from keras_caption.experiments.verdicts import VERDICT_METRIC
+from keras_caption.files import locked
+from keras_caption.model_file import model_path, read_blueprint
+from keras_caption.progress import note, warn
+
+# A variant that sets any of these has chosen its own features.
+CHOOSES_FEATURES = {"config", "features", "init_from"}
+
+
+def resolve_variants(study: Study, changes: Mapping[str, Any]) -> dict[str, Recipe]:
+    """Each variant's recipe: the config, then the shared values, `changes`, and its own values."""
+    shared = merged(merged({}, study.shared), changes)
+    for key in sorted(_keys(changes).intersection(*map(_keys, study.variants.values()))):
+        warn(f"Every variant sets {key} for itself, so the value given here has no effect.")
+    recipes = {name: _resolve(study, name, shared) for name in study.variants}
+
+    # Models have backbones of their own choice, which would then be what is compared.
+    free = [
+        name for name, own in study.variants.items() if not CHOOSES_FEATURES & {*merged({}, own)}
+    ]
+    if len({recipes[name].features.backbone for name in free}) > 1:
+        backbone = recipes[free[0]].features.backbone
+        note(f"All variants use {backbone}, the backbone of '{free[0]}'. --backbone sets another.")
+        shared = merged(shared, {"features.backbone": backbone})
+        recipes |= {name: _resolve(study, name, shared) for name in free}
+
+    for name, recipe in recipes.items():
+        twin = next(other for other in recipes if recipes[other] == recipe)
+        if twin != name:
+            raise ConfigError(f"The variants '{twin}' and '{name}' come to the same recipe.")
+    return recipes
+
+
+class Sweep:
+    """The runs of some recipes, in `folder`/VARIANT/seed-N. Seeds count up from each recipe's."""
+
+    def __init__(self, recipes: Mapping[str, Recipe], seeds: int, folder: Path) -> None:
+        self.recipes = recipes
+        self.runs: dict[str, list[Run]] = {name: [] for name in recipes}
+        # Seed by seed, so that a sweep that is stopped early holds a whole, smaller comparison.
+        self.queue: list[tuple[str, Recipe, Run]] = []
+        for offset in range(seeds):
+            for name, recipe in recipes.items():
+                seed = recipe.seed + offset
+                run = Run(folder / folder_name(name) / f"seed-{seed}")
+                self.runs[name].append(run)
+                self.queue.append((name, recipe.model_copy(update={"seed": seed}), run))
+
+    def check(self, split: str | None) -> None:
+        """Meet now the faults that would otherwise stop the sweep hours from now."""
+        for _, recipe, run in self.queue:
+            if run.is_started:
+                # Other scores need no more training, as long as the checkpoint is there.
+                is_final = run.is_finished and not run.checkpoint_path.exists()
+                is_stuck = is_final and _lacks_scores(run, recipe)
+                check_same_recipe(run, recipe if is_stuck else _with_scoring(recipe, run.recipe))
+        identities = {}
+        for name, recipe in self.recipes.items():
+            with _blaming(name):
+                identities[name] = _rehearse(recipe, split)
+            if identities[name] != identities[first := next(iter(identities))]:
+                raise DataError(
+                    f"The variants '{first}' and '{name}' use different data or splits."
+                )
+            for run in self.runs[name]:
+                check_same_inputs(run, identities[name])
+
+    def train(self) -> None:
+        """Do whatever is left to do."""
+        for number, (name, recipe, run) in enumerate(self.queue, 1):
+            label = f"Run {number} of {len(self.queue)}: {name}, seed {recipe.seed}"
+            if run.is_finished and not _lacks_scores(run, recipe):
+                note(f"{label}, is finished already")
+                continue
+            note(label)
+            if run.is_started:
+                _reopen(run, recipe)
+            values = recipe.model_dump(mode="json")
+            try:
+                with _blaming(name):
+                    Experiment(recipe.model, settings=values, out=run.path, resume=True).run()
+            except KeyboardInterrupt:
+                raise KeyboardInterrupt(f"Stopped. {label}. The same command goes on.") from None
+            _release_memory()
+
+
+def _keys(values: Mapping[str, Any]) -> set[str]:
+    return {
+        f"{section}.{key}".rstrip(".")
+        for section, own in merged({}, values).items()
+        for key in (own if isinstance(own, Mapping) else [""])
+    }
+
+
+def _resolve(study: Study, name: str, shared: Mapping[str, Any]) -> Recipe:
+    own = dict(study.variants[name])
+    config = own.pop("config", study.config)
+    with _blaming(name):
+        return resolve_recipe(config, merged(shared, own))
+
+
+def _rehearse(recipe: Recipe, split: str | None) -> dict[str, Any]:
+    """Read the annotations and build the model, as a run would. Gives the data's identity."""
+    if VERDICT_METRIC not in recipe.scoring.metrics:
+        raise ConfigError(f"The verdict rests on {VERDICT_METRIC}, which scoring.metrics lacks.")
+    strategy = recipe.runtime.strategy
+    if strategy == "multi-worker" or (strategy == "auto" and os.environ.get("TF_CONFIG")):
+        raise ConfigError(
+            "`compare` trains on one machine. Unset TF_CONFIG and leave runtime.strategy at auto, "
+            "or `train` each run on the cluster and compare the finished runs."
+        )
+    parent = read_blueprint(model_path(recipe.init_from)) if recipe.init_from else None
+    materials = Materials(recipe, parent)
+    if split == "test" and not any(own.captions for own in materials.dataset.split("test")):
+        raise DataError(f"{materials.dataset.name} has no captioned test images. Use --split val.")
+    materials.blueprint.build()
+    _release_memory()
+    return materials.data_identity()
+
+
+def _lacks_scores(run: Run, recipe: Recipe) -> bool:
+    has, wanted = run.recipe.scoring, recipe.scoring
+    return (wanted.test and not has.test) or not set(wanted.metrics) <= set(has.metrics)
+
+
+def _with_scoring(recipe: Recipe, of: Recipe) -> Recipe:
+    return recipe.model_copy(update={"scoring": of.scoring})
+
+
+def _reopen(run: Run, recipe: Recipe) -> None:
+    """Leave the run unfinished, to be scored as `recipe` says once its training is over."""
+    with locked(run.path):
+        (run.path / "metrics.json").unlink(missing_ok=True)
+        run.write_recipe(_with_scoring(run.recipe, recipe))
+
+
+def _release_memory() -> None:
+    keras.backend.clear_session(free_memory=False)
+    gc.collect()  # Models and their traced graphs refer to each other.
+
+
+@contextlib.contextmanager
+def _blaming(variant: str) -> Iterator[None]:
+    try:
+        yield
+    except CaptionError as error:
+        raise type(error)(f"Variant '{variant}': {error}") from error

@@ -1,0 +1,168 @@
+"""From each variant's outcomes to the content of `comparison.json`."""
+
+import dataclasses
+import statistics
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, combinations
+from typing import Any
+
+import numpy as np
+
+from keras_caption.errors import ConfigError, suggestion
+from keras_caption.experiments.outcomes import Outcome, check_comparable
+from keras_caption.metrics import METRICS
+from keras_caption.metrics.significance import Difference, compare_variants, paired_t_test
+
+FORMAT_VERSION = 1
+VERDICT_METRIC = "CIDEr"
+CONFIDENCE = 0.95
+
+Variants = Mapping[str, Sequence[Outcome]]
+
+
+def judge(title: str, variants: Variants, baseline: str | None) -> dict[str, Any]:
+    """Set every variant against `baseline`, or with none, against each one before it."""
+    if baseline is not None and baseline not in variants:
+        raise ConfigError(
+            f"The baseline '{baseline}' is no variant. {suggestion(baseline, variants)}"
+        )
+    outcomes = list(chain.from_iterable(variants.values()))
+    check_comparable(outcomes)
+    first = outcomes[0]
+    scores = _per_image(variants, VERDICT_METRIC)
+    differences = compare_variants(scores, CONFIDENCE, baseline) if scores else []
+    return {
+        "format_version": FORMAT_VERSION,
+        "title": title,
+        "data": first.summary["data"],
+        "split": first.summary["split"],
+        "images": len(first.images),
+        "official_splits": all(outcome.summary["official_splits"] for outcome in outcomes),
+        "confidence": CONFIDENCE,
+        "verdict_metric": VERDICT_METRIC,
+        "variants": [_variant(name, own, outcomes) for name, own in variants.items()],
+        "differences": [
+            dataclasses.asdict(own) | {"metric": VERDICT_METRIC} for own in differences
+        ],
+        "t_tests": list(_t_tests(variants, baseline)),
+        "conclusion": _conclusion(variants, differences),
+        "notes": list(dict.fromkeys(_notes(variants, outcomes))),
+    }
+
+
+def _variant(name: str, own: Sequence[Outcome], everyone: Sequence[Outcome]) -> dict[str, Any]:
+    trainings = [outcome.training for outcome in own if outcome.training]
+    seconds = [training["training_seconds"] for training in trainings]
+
+    def over_seeds(section: str) -> dict[str, Any]:
+        keys = _union(outcome.summary[section] or () for outcome in everyone)
+        found = [outcome.summary[section] or {} for outcome in own]
+        return {key: _spread([values.get(key) for values in found]) for key in keys}
+
+    return {
+        "name": name,
+        "model": own[0].training.get("model"),
+        "decoding": own[0].summary["decoding"],
+        "seeds": [training["seed"] for training in trainings] or list(range(len(own))),
+        "runs": [str(outcome.source.absolute()) for outcome in own],
+        "parameters": own[0].training.get("parameters"),
+        "training_seconds": statistics.fmean(seconds) if seconds else None,
+        "scores": over_seeds("scores"),
+        "spice_categories": over_seeds("spice_categories"),
+        "statistics": {key: spread["mean"] for key, spread in over_seeds("statistics").items()},
+    }
+
+
+def _spread(values: Sequence[Any]) -> dict[str, Any] | None:
+    """None unless every seed has a value: a mean of some would pass for the mean of all."""
+    if None in values:
+        return None
+    std = statistics.stdev(values) if len(values) > 1 else None
+    return {"mean": statistics.fmean(values), "std": std, "values": list(values)}
+
+
+def _union(groups: Iterable[Iterable[str]]) -> list[str]:
+    """The names in any group: metrics in their usual order, and others as they come."""
+    names = dict.fromkeys(chain.from_iterable(groups))
+    return sorted(names, key=lambda name: METRICS.index(name) if name in METRICS else len(METRICS))
+
+
+def _per_image(variants: Variants, metric: str) -> dict[str, np.ndarray]:
+    """Scores (seeds, images) by variant, on the images that have one throughout. Or nothing."""
+    outcomes = list(chain.from_iterable(variants.values()))
+    ids = [
+        key
+        for key in outcomes[0].images
+        if all(metric in outcome.images[key]["scores"] for outcome in outcomes)
+    ]
+    return {
+        name: np.array([[outcome.images[key]["scores"][metric] for key in ids] for outcome in own])
+        for name, own in variants.items()
+        if ids
+    }
+
+
+def _t_tests(variants: Variants, baseline: str | None) -> Iterator[dict[str, Any]]:
+    pairs = [(baseline, name) for name in variants if name != baseline] if baseline else []
+    for old, new in pairs or combinations(variants, 2):
+        pair = {name: variants[name] for name in (old, new)}
+        for metric in _union(image["scores"] for image in pair[old][0].images.values()):
+            if scores := _per_image(pair, metric):
+                test = paired_t_test(scores[new].mean(axis=0), scores[old].mean(axis=0))
+                yield {"variant": new, "baseline": old, "metric": metric, **test._asdict()}
+
+
+def _conclusion(variants: Variants, differences: Sequence[Difference]) -> str:
+    if len(variants) == 1:
+        return "There is one variant only, so there is no difference to test."
+    if not differences:
+        return f"Cannot tell: the verdict rests on {VERDICT_METRIC}, which is unavailable."
+    found = [
+        f"'{own.variant}' is {own.verdict} than '{own.baseline}' by {abs(own.mean):.1f}"
+        for own in differences
+        if own.verdict in ("better", "worse")
+    ]
+    verdicts = [own.verdict for own in differences]
+    sentences = [f"On {VERDICT_METRIC}, {'; '.join(found)}."] if found else []
+    if count := verdicts.count("no detectable difference"):
+        sentences.append(
+            f"There is no detectable difference in {VERDICT_METRIC}{_share(count, verdicts)}, "
+            "which does not show that the variants are equal."
+        )
+    if count := verdicts.count("cannot tell"):
+        sentences.append(
+            f"This comparison cannot tell which is better{_share(count, verdicts)}: with one seed, "
+            "a gap may be the luck of that seed. Use three or more."
+        )
+    return " ".join(sentences)
+
+
+def _share(count: int, verdicts: Sequence[str]) -> str:
+    return f" in {count} of the {len(verdicts)} pairs" if count < len(verdicts) else ""
+
+
+def _notes(variants: Variants, outcomes: Sequence[Outcome]) -> Iterator[str]:
+    runs = [outcome for outcome in outcomes if outcome.training]
+    if len(variants) > 1:
+        yield (
+            "The paired t-tests take each image's mean over the seeds and ignore how seeds vary, "
+            "so they can call two seeds of one model different. Trust the verdict."
+        )
+    if not all(outcome.summary["official_splits"] for outcome in outcomes):
+        yield "The split was made here, so these scores are not comparable with published ones."
+    if runs and runs[0].summary["split"] == "val":
+        yield "Each run kept its best epoch on these same images, so the scores are optimistic."
+    if any(run.inputs.get("features") != runs[0].inputs.get("features") for run in runs):
+        yield "The variants use different features, so a gap may be the backbone's."
+    if len({run.summary["decoding"] for run in runs}) > 1:
+        yield "The variants decode differently, so a gap may be the search's."
+    if len({run.training["device"] for run in runs}) > 1:
+        yield "The runs used different devices or precisions, so their times are not comparable."
+    for outcome in outcomes:
+        for metric, reason in outcome.summary["unavailable"].items():
+            yield f"{metric} is unavailable: {reason}."
+    warned = {name: _union(o.summary["warnings"] for o in own) for name, own in variants.items()}
+    for name, warnings in warned.items():
+        for warning in warnings:
+            is_general = all(warning in others for others in warned.values())
+            yield warning if is_general else f"In '{name}': {warning}"

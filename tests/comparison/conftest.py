@@ -1,0 +1,71 @@
+import random
+
+import pytest
+
+from keras_caption.data import Dataset, Example
+from keras_caption.data.results import results_json
+from keras_caption.evaluation import evaluate_captions
+from keras_caption.experiments.recipe import Recipe
+from keras_caption.experiments.resolving import merged
+from keras_caption.experiments.run_folder import Run
+from keras_caption.files import write_json
+from keras_caption.metrics import FAST_METRICS
+
+IMAGES = 60
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def dataset():
+    examples = (
+        Example(f"{split}{n}.jpg", f"{split}{n}.jpg", None, (f"a dog{n} sees cat{n} run",), split)
+        for split in ("val", "test")
+        for n in range(IMAGES)
+    )
+    return Dataset("made-up", "table", tuple(examples))
+
+
+@pytest.fixture
+def make_run(dataset):
+    """Writes a finished run that captions a `skill` share of the images perfectly."""
+
+    def make(
+        path, model="lstnet", seed=0, skill=0.5, settings=(), splits=("val", "test"), **inputs
+    ):
+        run, chance = Run(path), random.Random(f"{model} {seed}")
+        scored = {}
+        for split in splits:
+            examples = dataset.split(split)[: inputs.get("images")]
+            known = chance.sample(examples, round(skill * len(examples)) + seed % 2)
+            captions = [own.captions[0] if own in known else f"a {own.id[:-4]}" for own in examples]
+            scored[split] = evaluate_captions(
+                dataset, split, examples, captions, "beam 3", FAST_METRICS
+            )
+        write_json(run.path / "predictions.json", results_json(examples, captions))
+        run.write_recipe(
+            Recipe(
+                **merged(
+                    {"cross_entropy": {"epochs": 1}},
+                    {"model": model, "seed": seed, **dict(settings)},
+                )
+            )
+        )
+        run.write(
+            "inputs.json",
+            {"train checksum": inputs.get("train"), "features": inputs.get("features")},
+        )
+        run.write("details.json", {split: own.details() for split, own in scored.items()})
+        epoch = {"stage": "cross_entropy", "epoch": 1, "loss": 2.0, "accuracy": 40.0}
+        epoch |= {"val_loss": 2.1, "val_accuracy": 39.0, "val_cider": 50.0, "seconds": 60.0}
+        run.write_history([epoch])
+        facts = {"model": model, "seed": seed, "parameters": 1234, "device": "CPU, float32"}
+        facts |= {"training_seconds": 60.0 + seed, "best": epoch, "test": None}
+        facts["failed_images"] = inputs.get("failures", {})
+        run.write("metrics.json", facts | {split: own.summary() for split, own in scored.items()})
+        return run
+
+    return make

@@ -1,0 +1,207 @@
+"""Comparing what is finished already: made-up run folders and results files."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import keras_caption as kc
+from keras_caption.cli import main
+from keras_caption.errors import StorageError
+from keras_caption.experiments import reporting
+from keras_caption.progress import CaptionWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::keras_caption.progress.CaptionWarning")
+
+
+@pytest.fixture(autouse=True)
+def no_drawing(monkeypatch):
+    """The report has its own tests, and its charts are slow. One test here draws it."""
+    monkeypatch.setattr(reporting, "write_comparison_report", lambda path, *_: path.touch())
+
+
+@pytest.fixture
+def pair(make_run):
+    return [make_run("a", "transformer"), make_run("b", "lstnet")]
+
+
+@pytest.fixture
+def annotations(dataset):
+    rows = (f"{own.file_name},{own.captions[0]},{own.split}\n" for own in dataset.examples)
+    Path("captions.csv").write_text("image,caption,split\n" + "".join(rows))
+    return "captions.csv"
+
+
+def names_and_seeds(comparison):
+    return {own["name"]: own["seeds"] for own in comparison.summary["variants"]}
+
+
+def test_seeds_are_grouped_and_only_a_real_gap_is_called(make_run):
+    skills = {"plain": 0.2, "twin": 0.2, "good": 0.9}
+    runs = [make_run(f"{m}{seed}", m, seed, skills[m]) for seed in range(3) for m in skills]
+    comparison = kc.compare(runs, baseline="plain")
+    summary = comparison.summary
+    assert names_and_seeds(comparison) == {name: [0, 1, 2] for name in skills}
+    assert [(own["variant"], own["verdict"]) for own in summary["differences"]] == [
+        ("twin", "no detectable difference"),
+        ("good", "better"),
+    ]
+    assert "'good' is better than 'plain'" in summary["conclusion"]
+    assert "in 1 of the 2 pairs" in summary["conclusion"]
+    assert json.loads((comparison.path / "comparison.json").read_bytes()) == summary
+
+    values = [run.metrics["test"]["scores"]["BLEU-4"] for run in runs[::3]]
+    spread = summary["variants"][0]["scores"]["BLEU-4"]
+    assert [spread["mean"], spread["std"]] == pytest.approx(
+        [np.mean(values), np.std(values, ddof=1)]
+    )
+    assert summary["variants"][0]["training_seconds"] == 61
+
+
+def test_t_tests_pair_images_by_id_and_equal_scipys(pair):
+    old, new = ([own["scores"]["ROUGE-L"] for own in run.details["test"]] for run in pair)
+    pair[1].write("details.json", {"test": pair[1].details["test"][::-1]})
+    details = pair[0].details["test"]
+    details[0]["scores"]["ROUGE-L"] = old[0] = -50
+    pair[0].write("details.json", {"test": details})
+    (test,) = (own for own in kc.compare(pair).summary["t_tests"] if own["metric"] == "ROUGE-L")
+    assert (test["statistic"], test["pvalue"]) == pytest.approx(tuple(stats.ttest_rel(new, old)))
+
+
+def test_one_seed_cannot_tell_however_wide_the_gap(make_run):
+    summary = kc.compare([make_run("a", "a", skill=0.1), make_run("b", "b", skill=0.9)]).summary
+    assert all(test["pvalue"] < 0.001 for test in summary["t_tests"])
+    assert summary["differences"][0]["low"] is None
+    assert "cannot tell" in summary["conclusion"]
+
+
+def test_two_seeds_of_one_recipe_are_one_variant(make_run):
+    other_machine = {"runtime.xla": True, "data.source": "/elsewhere"}
+    comparison = kc.compare([make_run("a"), make_run("b", seed=1, settings=other_machine)])
+    assert names_and_seeds(comparison) == {"lstnet": [0, 1]}
+    assert comparison.summary["differences"] == comparison.summary["t_tests"] == []
+
+
+def test_variants_of_one_model_are_named_by_folder_or_label(make_run):
+    make_run("study/lr=1/seed-0", settings={"scst.learning_rate": 1})
+    make_run("study/lr=1/seed-1", seed=1, settings={"scst.learning_rate": 1})
+    make_run("study/resnet/seed-0", features="resnet")
+    make_run("study/siglip/seed-0", features="siglip")
+    (make_run("study/siglip/seed-1", seed=1).path / "metrics.json").unlink()
+    with pytest.warns(CaptionWarning, match="seed-1 is not finished"):
+        comparison = kc.compare("study")
+    assert names_and_seeds(comparison) == {"lr=1": [0, 1], "resnet": [0], "siglip": [0]}
+    assert any("different features" in note for note in comparison.summary["notes"])
+    labelled = kc.compare(["rate=1=study/lr=1", "study/resnet"])
+    assert names_and_seeds(labelled) == {"rate=1": [0, 1], "lstnet": [0]}
+
+
+def test_validation_is_compared_on_request_or_for_want_of_test(pair, make_run):
+    assert kc.compare(pair).summary["split"] == "test"
+    assert kc.compare(pair, split="val").summary["split"] == "val"
+    with pytest.warns(CaptionWarning, match="c has no test scores"):
+        assert kc.compare([*pair, make_run("c", "c", splits=["val"])]).summary["split"] == "val"
+
+
+def test_spice_categories_are_shown_and_a_missing_score_is_not_zero(pair):
+    metrics = pair[0].metrics
+    metrics["test"]["scores"]["SPICE"] = 22.6
+    metrics["test"]["spice_categories"] = {"Color": 12.93, "Size": None}
+    pair[0].write("metrics.json", metrics)
+    comparison = kc.compare(pair)
+    assert comparison.summary["variants"][1]["scores"]["SPICE"] is None
+    assert "| transformer | 12.9  |\n| lstnet      | n/a   |" in str(comparison)
+
+
+def test_results_files_and_runs_compare_without_tensorflow(pair, annotations):
+    subjects = ["a", "theirs=a/predictions.json", "theirs=b/predictions.json"]
+    flags = ["--data", annotations, "--set", "scoring.metrics=[CIDEr]", "--out", "out"]
+    script = (
+        "import sys; from keras_caption.cli import main; "
+        f"assert main({['compare', *subjects, *flags]}) == 0; "
+        "assert 'tensorflow' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+    _, theirs = json.loads(Path("out/comparison.json").read_bytes())["variants"]
+    assert theirs["parameters"] is None
+    expected = [run.metrics["test"]["scores"]["CIDEr"] for run in pair]
+    assert theirs["scores"]["CIDEr"]["values"] == pytest.approx(expected)
+    assert "theirs" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_failed_images_are_named_with_status_1(pair, make_run, capsys):
+    make_run("c", "c", failures={"7": "Cannot read 7.jpg."})
+    assert main(["compare", "a", "b"]) == 0
+    assert main(["compare", "a", "c"]) == 1
+    assert "error: Cannot read 7.jpg." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "Give one of these"),
+        ("a --models lstnet", "Give one of these"),
+        ("--models lstnet lstnet", "named twice"),
+        ("--models lstnet --seeds 0", "'seeds' cannot be 0"),
+        ("lstnet-tabel-8", "Did you mean 'lstnet-table-8'"),
+        ("a lstnet-table-8", "Give it alone"),
+        ("a b --seeds 2", "'seeds' cannot be set"),
+        ("a b --baseline lstm", "no variant"),
+        ("a b/../a", "given twice"),
+        ("a copy", "same recipe and seed"),
+        ("x=a x=b", "differ in more than the seed"),
+        ("x=a x=b/predictions.json", "mixes run folders and results files"),
+        ("a b/predictions.json", "with --data"),
+        ("a fewer", "different data or splits: 20 images"),
+        ("a other-training", "their train annotations differ"),
+        (
+            "a b/predictions.json --data changed.csv --set scoring.metrics=[CIDEr]",
+            "references for test0",
+        ),
+        ("a untested --split test", "untested has no test scores"),
+        ("a unfinished", "not a finished run"),
+        ("a empty", "holds no finished runs"),
+        ("a b --out a --overwrite", "is a run folder"),
+    ],
+)
+def test_refusals(pair, make_run, annotations, capsys, arguments, message):
+    shutil.copytree("a", "copy")
+    make_run("fewer", "c", images=40)
+    make_run("other-training", "c", train="other")
+    make_run("untested", "c", splits=["val"])
+    (make_run("unfinished", "c").path / "metrics.json").unlink()
+    Path("empty").mkdir()
+    Path("changed.csv").write_text(Path(annotations).read_text().replace("dog0", "fox"))
+    assert main(["compare", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("name", ["report.html", "comparison.json", "comparison.tex"])
+def test_a_strangers_file_is_replaced_only_when_asked(pair, name):
+    Path(name).write_text("[1]")
+    with pytest.raises(StorageError, match=f"{name} exists"):
+        kc.compare(pair, out=".")
+    assert Path(name).read_text() == "[1]"
+    assert kc.compare(pair, out=".", overwrite=True).summary["variants"]
+
+
+def test_a_comparison_replaces_its_own_files_but_not_anothers(pair, make_run):
+    others = [make_run("c", "c"), make_run("d", "d")]
+    folder = kc.compare(pair).path
+    assert kc.compare(others).path == Path("runs/comparison-2")
+    with pytest.raises(StorageError, match="does not come from these runs"):
+        kc.compare(others, out=folder)
+    assert kc.compare([*pair, make_run("b1", seed=1)]).path == folder
+
+
+def test_a_moved_comparison_is_still_its_own(make_run):
+    kc.compare([make_run("old/a/seed-0", "a"), make_run("old/b/seed-0", "b")], out="old")
+    Path("old").rename("new")
+    (source,) = kc.compare("new", out="new").summary["variants"][0]["runs"]
+    assert Path(source) == Path("new/a/seed-0").absolute()
