@@ -27,6 +27,8 @@ from keras_caption.text import START
 from keras_caption.training.devices import prefers_xla
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from keras_caption.backbones.backbone import Backbone
 
 PathLike = str | os.PathLike[str]
@@ -62,6 +64,17 @@ class Attention:
     image: np.ndarray | None = None
     encoder: np.ndarray | None = None
     words: np.ndarray | None = None
+
+    def figures(self) -> dict[str, "Figure"]:
+        """A matplotlib figure for each map, by its name above. Refuses if there are no maps."""
+        from keras_caption.reports.attention import figures
+
+        return figures(self)
+
+    def _repr_png_(self) -> bytes | None:
+        from keras_caption.reports.attention import as_png, has_maps
+
+        return as_png(next(iter(self.figures().values()))) if has_maps(self) else None
 
 
 class Captioner:
@@ -130,7 +143,7 @@ class Captioner:
     def stream(
         self, images: Iterable[Any], **decoding: Any
     ) -> Iterator[list[Candidate] | ImageError]:
-        """Like `candidates`, as each batch is done. A bad image gives its error, and the rest go on."""
+        """Like `candidates`, but lazy. A bad image gives its error, and the rest go on."""
         settings = self.decoding(**decoding)
         prepare = functools.partial(_prepare_or_fail, self._backbones)
         for batch in prefetched(_chunks(map(prepare, images), PICTURES_AT_ONCE)):

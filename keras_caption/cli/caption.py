@@ -3,6 +3,9 @@
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image
 
 from keras_caption.cli.caption_formats import FORMATS, Captioned, free_sidecars
 from keras_caption.cli.model_options import add_captioner_arguments, captioner_from, decoding_from
@@ -10,6 +13,10 @@ from keras_caption.cli.printing import report_failures
 from keras_caption.errors import DataError, ImageError
 from keras_caption.images import find_images
 from keras_caption.progress import progress_bar
+
+if TYPE_CHECKING:
+    from keras_caption.captioner import Captioner
+    from keras_caption.reports.attention_files import AttentionFolder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--n-best", type=int, metavar="N", help="captions for each image")
     parser.add_argument("--attention", type=Path, metavar="DIR", help="draw attention maps here")
-    parser.add_argument("--overwrite", action="store_true", help="replace existing sidecar files")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace existing sidecar files and maps"
+    )
     add_captioner_arguments(parser)
 
 
@@ -45,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
     captioner = captioner_from(args)
     captioner.decoding(**decoding)
     captioner.backbone_specs()
+    maps = _attention_folder(args, captioner) if args.attention else None
 
     def captioned() -> Iterator[Captioned]:
         with progress_bar("Captioning", len(paths), "image") as bar:
@@ -52,9 +62,20 @@ def run(args: argparse.Namespace) -> int:
                 bar.update()
                 if isinstance(found, ImageError):
                     failures.append(str(found))
-                else:
-                    with bar.external_write_mode():
-                        yield path, found
+                    continue
+                if maps:
+                    failures.extend(maps.add(path, captioner.attention(path, **decoding)))
+                with bar.external_write_mode():
+                    yield path, found
 
     FORMATS[args.format](captioned())
     return report_failures(failures)
+
+
+def _attention_folder(args: argparse.Namespace, captioner: "Captioner") -> "AttentionFolder":
+    from keras_caption.reports.attention import require_maps
+    from keras_caption.reports.attention_files import AttentionFolder
+
+    # A blank picture shows whether the model has maps, before any caption is printed.
+    require_maps(captioner.attention(Image.new("RGB", (1, 1)), **decoding_from(args)))
+    return AttentionFolder(args.attention, args.overwrite)

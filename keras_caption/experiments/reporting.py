@@ -38,7 +38,11 @@ def write_run_report(run: Run, captioner: "Captioner | None" = None) -> None:
 def write_comparison_report(
     path: Path, comparison: Mapping[str, Any], runs: Mapping[str, Sequence[Run]]
 ) -> None:
-    """Write the page for the content of a `comparison.json`, given each variant's runs."""
+    """Write the page for the content of a `comparison.json`, given each variant's runs.
+
+    A variant with none, such as someone's results file, appears in the tables only.
+    """
+    runs = {name: own for name, own in runs.items() if own}
     histories = {
         name: [History(run.history, run.metrics["best"]) for run in own]
         for name, own in runs.items()

@@ -19,22 +19,27 @@ def comparison_page(
 
     Args:
         comparison: The content of `comparison.json`.
-        histories: For each variant, each seed's.
-        details: For each variant, its first seed's captions of the compared split.
+        histories: For each variant that has runs, each seed's.
+        details: For the same variants, the first seed's captions of the compared split.
     """
     variants = comparison["variants"]
     metrics = list(dict.fromkeys(name for variant in variants for name in variant["scores"]))
+    colours = variant_colours([variant["name"] for variant in variants])
+    verdict_metric = comparison["verdict_metric"]
+    differences = [row for row in comparison["differences"] if row["metric"] == verdict_metric]
     return render(
         "comparison.html",
         title=comparison["title"],
         comparison=comparison,
         metrics=metrics,
         highest={name: _highest_mean(variants, name) for name in metrics},
-        differences=_differences_by_metric(comparison["differences"]),
+        differences=differences,
+        reach=_reach(differences),
         t_tests=_t_tests_by_pair(comparison["t_tests"]),
-        charts=comparison_charts(histories),
-        legend=variant_colours(list(histories)),
-        gallery=choose_gallery(details),
+        colours=colours,
+        charts=comparison_charts(histories, colours),
+        legend={name: colours[name] for name in histories},
+        gallery=choose_gallery(details) if details else None,
     )
 
 
@@ -43,16 +48,10 @@ def _highest_mean(variants: Sequence[Entry], metric: str) -> float | None:
     return max((own["mean"] for own in scores if own), default=None)
 
 
-def _differences_by_metric(differences: Sequence[Entry]) -> dict[str, dict[str, Any]]:
-    """Each metric's "rows", and the "reach" from 0 of the axis on which they are drawn."""
-    grouped: dict[str, dict[str, Any]] = {}
-    for row in differences:
-        group = grouped.setdefault(row["metric"], {"rows": [], "reach": 1e-9})
-        group["rows"].append(row)
-        group["reach"] = max(
-            group["reach"], *(abs(row[key] or 0) for key in ("mean", "low", "high"))
-        )
-    return grouped
+def _reach(differences: Sequence[Entry]) -> float:
+    """How far from 0 an axis must go to hold every interval."""
+    ends = (abs(row[key]) for row in differences for key in ("mean", "low", "high") if row[key])
+    return float(max(ends, default=1))
 
 
 def _t_tests_by_pair(tests: Sequence[Entry]) -> dict[tuple[str, str], dict[str, Entry]]:

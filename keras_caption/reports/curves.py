@@ -74,9 +74,10 @@ def run_charts(history: History) -> dict[str, bytes]:
     )
 
 
-def comparison_charts(histories: Mapping[str, Sequence[History]]) -> dict[str, bytes]:
+def comparison_charts(
+    histories: Mapping[str, Sequence[History]], colours: Mapping[str, str]
+) -> dict[str, bytes]:
     """A line for each seed in its variant's colour, by title."""
-    colours = variant_colours(list(histories))
     seeds = [(history, colours[name]) for name, own in histories.items() for history in own]
     return _charts(
         {

@@ -5,7 +5,7 @@ from matplotlib import colormaps
 from PIL import Image, ImageOps
 
 HEAT_COLOURS = colormaps["inferno"]
-HEAT_OPACITY = 0.62
+HEAT_OPACITY = 0.5
 LONGEST_ASPECT = 3
 
 
