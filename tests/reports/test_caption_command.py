@@ -1,0 +1,51 @@
+"""`caption --attention` and `Attention`, with tiny untrained models."""
+
+import pytest
+
+from keras_caption.backbones import resolve_backbone
+from keras_caption.captioner import Attention
+from keras_caption.cli import main
+from keras_caption.decoding.settings import Decoding
+from keras_caption.model_file import Blueprint, save_model
+from keras_caption.text import Vocabulary
+from tests.reports import made_up
+
+
+def caption_arguments(folder, model):
+    """Saves the model, two pictures of one name, and a damaged one."""
+    backbone, vocabulary = resolve_backbone("patches"), Vocabulary(["a", "dog"], "words")
+    sizes = {"text_units": 4, "merge_units": 4}
+    decoding = Decoding(method="greedy")
+    blueprint = Blueprint(model, sizes, backbone.shape, 3, vocabulary, backbone, decoding)
+    save_model(folder / "model.keras", blueprint, blueprint.build())
+    photos = folder / "photos"
+    photos.mkdir()
+    (photos / "broken.png").touch()
+    for name in ("dog.jpg", "dog.png"):
+        made_up.attention().picture.save(photos / name)
+    return ["caption", str(photos), f"--model={folder}", f"--attention={folder / 'maps'}"]
+
+
+def test_every_readable_image_is_captioned_and_drawn(tmp_path, capsys):
+    (tmp_path / "maps").mkdir()
+    (tmp_path / "maps" / "dog.words.png").write_bytes(b"mine")
+    assert main(caption_arguments(tmp_path, "merge-attn-after")) == 1
+    printed = capsys.readouterr()
+    assert len(printed.out.splitlines()) == 2
+    assert "broken.png" in printed.err
+    assert "dog.words.png exists and was kept" in printed.err
+    starts = {file.name: file.read_bytes()[:4] for file in (tmp_path / "maps").iterdir()}
+    assert starts == {"dog.words.png": b"mine", "dog-2.words.png": b"\x89PNG"}
+
+
+def test_a_model_with_no_maps_is_refused_before_any_output(tmp_path, capsys):
+    assert main([*caption_arguments(tmp_path, "merge-lstm"), "--format=csv"]) == 2
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert "no attention maps" in printed.err
+
+
+@pytest.mark.parametrize(("kinds", "start"), [(["encoder"], b"\x89PNG"), ([], None)])
+def test_a_notebook_shows_a_picture_if_there_is_one(kinds, start):
+    png = Attention(**vars(made_up.attention(kinds=kinds)))._repr_png_()
+    assert (png and png[:4]) == start
