@@ -45,6 +45,9 @@ class PermuteSoftmaxAttention(keras.layers.Layer):
         self.bias = self.add_weight((side,), "zeros", name="bias")
 
     def call(self, sequence: Tensor, lengths: Tensor = None, mask: Tensor = None) -> Tensor:
+        steps, side = sequence.shape[1], self.kernel.shape[0]
+        if steps is not None and steps > side:
+            raise ConfigError(f"A sequence of {steps} steps is longer than max_length, {side}.")
         if lengths is None and mask is None:
             mask = ops.ones_like(sequence[..., 0])
         if lengths is None:
@@ -65,7 +68,8 @@ class PermuteSoftmaxAttention(keras.layers.Layer):
         scores += offsets[..., None]
         # Spelled out, because the library's softmax transposes twice for any axis but the last.
         odds = ops.exp(scores - ops.stop_gradient(ops.max(scores, axis=1, keepdims=True)))
-        return odds * ops.reciprocal(ops.sum(odds, axis=1, keepdims=True))
+        # A row with no first step is all padding, and gets no weight at all.
+        return odds * (present[:, :1, None] / ops.sum(odds, axis=1, keepdims=True))
 
     def compute_output_shape(self, sequence_shape: tuple[int, ...]) -> tuple[int, ...]:
         return sequence_shape
