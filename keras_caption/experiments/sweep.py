@@ -1,16 +1,14 @@
 """Training a study: every variant with every seed, all checked before the first one starts."""
 
 import contextlib
-import gc
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import keras
-
 from keras_caption.errors import CaptionError, ConfigError, DataError
 from keras_caption.experiments.experiment import Experiment
+from keras_caption.experiments.memory import released_afterwards
 from keras_caption.experiments.preparation import Materials
 from keras_caption.experiments.recipe import Recipe
 from keras_caption.experiments.resolving import merged, resolve_recipe
@@ -75,7 +73,7 @@ class Sweep:
                 check_same_recipe(run, recipe if is_stuck else _with_scoring(recipe, run.recipe))
         identities = {}
         for name, recipe in self.recipes.items():
-            with _blaming(name):
+            with _blaming(name), released_afterwards():
                 identities[name] = _rehearse(recipe, split)
             if identities[name] != identities[first := next(iter(identities))]:
                 raise DataError(
@@ -96,11 +94,10 @@ class Sweep:
                 _reopen(run, recipe)
             values = recipe.model_dump(mode="json")
             try:
-                with _blaming(name):
+                with _blaming(name), released_afterwards():
                     Experiment(recipe.model, settings=values, out=run.path, resume=True).run()
             except KeyboardInterrupt:
                 raise KeyboardInterrupt(f"Stopped. {label}. The same command goes on.") from None
-            _release_memory()
 
 
 def _keys(values: Mapping[str, Any]) -> set[str]:
@@ -133,7 +130,6 @@ def _rehearse(recipe: Recipe, split: str | None) -> dict[str, Any]:
     if split == "test" and not any(own.captions for own in materials.dataset.split("test")):
         raise DataError(f"{materials.dataset.name} has no captioned test images. Use --split val.")
     materials.blueprint.build()
-    _release_memory()
     return materials.data_identity()
 
 
@@ -151,11 +147,6 @@ def _reopen(run: Run, recipe: Recipe) -> None:
     with locked(run.path):
         (run.path / "metrics.json").unlink(missing_ok=True)
         run.write_recipe(_with_scoring(run.recipe, recipe))
-
-
-def _release_memory() -> None:
-    keras.backend.clear_session(free_memory=False)
-    gc.collect()  # Models and their traced graphs refer to each other.
 
 
 @contextlib.contextmanager

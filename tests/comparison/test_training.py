@@ -70,6 +70,11 @@ def started(monkeypatch):
     return folders
 
 
+def models_and_graphs():
+    gc.collect()
+    return sum(type(thing).__name__ in ("Bigram", "FuncGraph") for thing in gc.get_objects())
+
+
 def test_a_study_grows_seed_by_seed_and_never_trains_twice(started, capsys):
     first = kc.compare("study.yaml", settings=TINY, split="val", out="out")
     narrow = first.runs["narrow"][0]
@@ -80,6 +85,7 @@ def test_a_study_grows_seed_by_seed_and_never_trains_twice(started, capsys):
     history = narrow.history
 
     started.clear()
+    held = models_and_graphs()
     flags = [f"--set={key}={json.dumps(value)}" for key, value in TINY.items()]
     assert main(["compare", "study.yaml", "--seeds", "2", "--out", "out", *flags]) == 0
     assert started == ["narrow/seed-0", "wide/seed-0", "narrow/seed-1", "wide/seed-1"]
@@ -90,7 +96,7 @@ def test_a_study_grows_seed_by_seed_and_never_trains_twice(started, capsys):
     assert [own["seeds"] for own in variants] == [[0, 1], [0, 1]]
     assert variants[0]["parameters"] < variants[1]["parameters"]
     assert kc.Run("out/narrow/seed-1").history[0]["loss"] != history[0]["loss"]
-    assert not [thing for thing in gc.get_objects() if type(thing) is Bigram]
+    assert models_and_graphs() <= held
 
     started.clear()
     kc.compare("study.yaml", settings=TINY, seeds=2, split="val", out="out")
