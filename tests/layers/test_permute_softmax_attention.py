@@ -36,7 +36,7 @@ def test_padded_rows_equal_the_equations_on_each_prefix_alone(max_length, rescal
 
 def test_the_mask_of_an_embedding_stands_in_for_lengths():
     tokens = np.where(np.arange(5) < LENGTHS[:, None], np.arange(1, 21).reshape(4, 5), 0)
-    words = randomised(keras.layers.Embedding(21, 8, mask_zero=True, weights=normal(21, 8)))(tokens)
+    words = keras.layers.Embedding(21, 8, mask_zero=True, weights=normal(21, 8))(tokens)
     layer = built()
     assert_close(layer(words), row_by_row(layer, words.numpy(), LENGTHS))
 

@@ -31,9 +31,10 @@ def randomised(layer):
         values = normal(*weight.shape, seed=zlib.crc32(path.encode()))
         if path.endswith(("gamma", "variance")):
             values = np.exp(0.3 * values)
-        elif values.ndim == 1:
-            values *= 0.3
-        elif not path.endswith("embeddings"):
+        elif values.ndim == 1 or path.endswith("embeddings"):
+            # Larger embeddings saturate the attention, which then ignores most earlier words.
+            values *= 0.4
+        else:
             values /= np.sqrt(np.prod(values.shape[:-1]))
         weight.assign(values)
     return layer

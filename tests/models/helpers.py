@@ -15,7 +15,7 @@ from tests.models.toy import TOY, toy_registered
 # No two sizes are alike where a swap of axes could hide.
 WORDS, FEATURE_SHAPE, MAX_LENGTH = 11, (3, 4, 5), 7
 TINY = {
-    "transformer": {"width": 16, "heads": 2, "hidden_width": 12, "decoder_layers": 2},
+    "transformer": {"width": 16, "heads": 2, "hidden_width": 12},
     "merge": {
         "image_width": 10,
         "embedding_width": 8,
@@ -23,6 +23,11 @@ TINY = {
         "text_width": 9,
         "merge_units": 16,
     },
+}
+# Tracing costs by the layer, so one model has the deep encoder and the other the deep decoder.
+DEPTHS = {
+    "lstnet": {"decoder_layers": 1},
+    "transformer": {"encoder_layers": 1, "decoder_layers": 2},
 }
 BUILT_IN = [
     name
@@ -45,7 +50,7 @@ FEATURES, TOKENS = 2 * normal(2, *FEATURE_SHAPE), random_tokens(2, 3, 6)
 def tiny_options(name):
     # Dropout is on, so that every comparison also shows it to be off outside training.
     family = None if name == TOY else model_entry(name).family
-    return {**TINY[family], "dropout": 0.05} if family else {}
+    return {**TINY[family], **DEPTHS.get(name, {}), "dropout": 0.05} if family else {}
 
 
 def fresh_model(name, precision="float32", feature_shape=FEATURE_SHAPE, **options):

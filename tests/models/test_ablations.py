@@ -1,10 +1,11 @@
 """LSTNet's Tables 4 to 10. Variants share their weights, so only the option can tell them apart."""
 
+import functools
 import itertools
 
 import pytest
 
-from tests.layers.oracles import BRANCH_SUBSETS
+from tests.layers.oracles import BRANCH_SUBSETS, BRANCHES
 from tests.layers.weights import assert_close, largest_gap, normal, randomised
 from tests.models import oracles
 from tests.models.helpers import TOKENS, fresh_model, logits_of
@@ -21,27 +22,36 @@ TABLES = {
     "9-fusion": (NO_LSA, [{"fusion": f} for f in ("none", "mlp", "sum", "conv", "fpn", "lsf")]),
     "10-grid": (LSA_ONLY, [{"pooled_grid": side} for side in range(1, 8)]),
 }
+# Options that a row may name although they are the defaults, so that tables can share a build.
+DEFAULTS = {
+    "lsa": True,
+    "lsa_branches": BRANCHES,
+    "lsa_arrangement": "after",
+    "fusion": "lsf",
+    "fusion_weight": 0.2,
+    "shift_distance": 1,
+}
 
 
-def variant(**options):
-    model = fresh_model("lstnet", feature_shape=(7, 7, 5), decoder_layers=1, **options)
-    return randomised(model)
+@functools.cache
+def logits_and_oracle(encoder_layers=3, **options):
+    depths = {"encoder_layers": encoder_layers, "decoder_layers": 1}
+    model = randomised(fresh_model("lstnet", feature_shape=(7, 7, 5), **depths, **options))
+    return logits_of(model, FEATURES), oracles.transformer(model, FEATURES, TOKENS, **options)[0]
 
 
 def test_two_builds_of_one_variant_agree_so_a_difference_means_something():
-    first, second = (logits_of(variant(**LSA_ONLY), FEATURES) for _ in range(2))
+    first, _ = logits_and_oracle(**DEFAULTS | LSA_ONLY)
+    second, _ = logits_and_oracle.__wrapped__(**LSA_ONLY)
     assert largest_gap(first, second) == 0
 
 
+@pytest.mark.filterwarnings("ignore:You are using a softmax")
 @pytest.mark.parametrize("table", TABLES)
 def test_every_row_computes_its_own_function_which_is_the_oracles(table):
     common, rows = TABLES[table]
-    results = {}
-    for row in rows:
-        options = common | row
-        model = variant(**options)
-        options.pop("encoder_layers", None)
-        results[str(row)] = logits_of(model, FEATURES)
-        assert_close(results[str(row)], oracles.transformer(model, FEATURES, TOKENS, **options)[0])
+    results = {str(row): logits_and_oracle(**DEFAULTS | common | row) for row in rows}
+    for logits, expected in results.values():
+        assert_close(logits, expected)
     for first, second in itertools.combinations(results, 2):
-        assert largest_gap(results[first], results[second]) > 1e-3, (first, second)
+        assert largest_gap(results[first][0], results[second][0]) > 1e-3, (first, second)

@@ -63,6 +63,7 @@ def test_decode_at_equals_decode_at_real_tokens(name, filler):
     assert_real_tokens_match(logits, logits_of(model), positions, real)
 
 
+@pytest.mark.filterwarnings("ignore:You are using a softmax")
 def test_decode_at_traced_with_unknown_sizes_equals_decode(name):
     model = tiny_model(name)
     traced = tf.function(

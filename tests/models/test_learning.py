@@ -1,0 +1,90 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from keras_caption.decoding.search import search
+from keras_caption.decoding.settings import Decoding
+from keras_caption.text import END, PAD
+from tests.layers.weights import largest_gap, named_weights, normal
+from tests.models.helpers import (
+    FEATURE_SHAPE,
+    FEATURES,
+    TOKENS,
+    every_model,
+    fresh_model,
+    logits_of,
+    ragged_positions,
+    random_tokens,
+    shifted_right,
+    tiny_model,
+)
+
+pytestmark = every_model
+
+
+def gradients_of(tape, loss, model):
+    gradients = tape.gradient(loss, model.trainable_weights, unconnected_gradients="zero")
+    return [tf.convert_to_tensor(gradient) for gradient in gradients]
+
+
+def test_every_weight_takes_part_in_learning_eight_images_by_heart(name):
+    keras.utils.set_random_seed(0)
+    model = fresh_model(name)
+    features = normal(8, *FEATURE_SHAPE) + 2 * normal(8, 1, 1, FEATURE_SHAPE[-1], seed=1)
+    captions = random_tokens(8, 1, 5)[..., 1:]
+    captions[:4, :, 2:], captions[4:, :, 3] = (END, PAD), END
+    inputs, real = tf.constant(shifted_right(captions)), np.flatnonzero(captions).astype("int32")
+
+    # One flat vector for Adam: tracing its update for each weight would be most of the test.
+    weights = model.trainable_weights
+    sizes = [int(np.prod(weight.shape)) for weight in weights]
+    flat = keras.Variable(np.concatenate([weight.numpy().ravel() for weight in weights]))
+    optimizer = keras.optimizers.Adam(0.01)
+    optimizer.build([flat])
+
+    @tf.function(autograph=False)
+    def train():
+        with tf.GradientTape() as tape:
+            memory = model.encode(tf.constant(features), training=True)
+            logits = model.decode_at(memory, inputs, tf.constant(real), training=True)
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(captions.flat[real], logits)
+        gradients = gradients_of(tape, losses, model)
+        optimizer.apply([tf.concat([tf.reshape(own, [-1]) for own in gradients], 0)], [flat])
+        for weight, values in zip(weights, tf.split(flat, sizes), strict=True):
+            weight.assign(tf.reshape(values, weight.shape))
+        return gradients
+
+    paths = {id(weight): path for path, weight in named_weights(model)}
+    statistics = [weight.numpy() for weight in model.non_trainable_weights]
+    for weight, gradient in zip(weights, train(), strict=True):
+        assert 1e-7 < np.abs(gradient).max() < np.inf, paths[id(weight)]
+    for weight, before in zip(model.non_trainable_weights, statistics, strict=True):
+        assert largest_gap(weight.numpy(), before) > 0, paths[id(weight)]
+
+    for _ in range(150):
+        train()
+    found = search(model, model.encode(features), Decoding(method="greedy", max_length=4))
+    np.testing.assert_array_equal(found.tokens, captions)
+
+
+def test_the_gradient_through_decode_at_is_the_slope_of_decode(name):
+    model = tiny_model(name)
+    positions, real = ragged_positions(TOKENS.shape, filler=4)
+    pull = normal(len(positions), model.vocabulary_size) * real[:, None]
+    with tf.GradientTape() as tape:
+        logits = model.decode_at(
+            model.encode(FEATURES), tf.constant(TOKENS), tf.constant(positions)
+        )
+        loss = tf.reduce_sum(logits * pull)
+    gradients = gradients_of(tape, loss, model)
+    # Uphill by the same distance in every weight, so that small gradients count too.
+    uphill = [gradient / tf.norm(gradient) for gradient in gradients]
+
+    def loss_at(distance):
+        moved = zip(model.trainable_weights, uphill, strict=True)
+        with keras.StatelessScope([(weight, weight + distance * way) for weight, way in moved]):
+            return np.sum(logits_of(model).reshape(TOKENS.size, -1)[positions] * pull)
+
+    slope = (loss_at(1e-4) - loss_at(-1e-4)) / 2e-4
+    assert sum(float(tf.norm(own)) for own in gradients) == pytest.approx(slope, rel=0.01)

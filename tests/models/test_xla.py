@@ -1,0 +1,42 @@
+"""A GPU turns XLA on by itself, so what cannot compile here would fail for every GPU user."""
+
+import numpy as np
+import tensorflow as tf
+
+from keras_caption.decoding.compiled import CompiledSearch
+from keras_caption.decoding.search import search
+from keras_caption.decoding.settings import Decoding
+from tests.layers.weights import assert_close
+from tests.models.helpers import (
+    FEATURES,
+    TOKENS,
+    every_model,
+    logits_of,
+    ragged_positions,
+    rescored,
+    tiny_model,
+)
+
+pytestmark = every_model
+
+
+def test_teacher_forced_logits_under_xla_equal_eager_decode(name):
+    # Training compiles `decode_at`, which shares all its work with `decode`.
+    model = tiny_model(name)
+    positions, real = ragged_positions(TOKENS.shape, filler=3)
+
+    @tf.function(jit_compile=True, autograph=False)
+    def compiled(features, tokens, positions):
+        return model.decode_at(model.encode(features), tokens, positions)
+
+    expected = logits_of(model).reshape(TOKENS.size, -1)[positions[real]]
+    assert_close(compiled(FEATURES, TOKENS, positions).numpy()[real], expected)
+
+
+def test_search_under_xla_equals_eager_and_its_scores_are_those_of_decode(name):
+    model, decoding = tiny_model(name), Decoding(beam_size=3, n_best=3, min_length=3)
+    eager = search(model, model.encode(FEATURES), decoding)
+    tokens, scores = CompiledSearch(model, decoding, xla=True)(FEATURES)
+    np.testing.assert_array_equal(tokens, eager.tokens)
+    assert_close(scores, eager.scores)
+    assert_close(scores, rescored(model, FEATURES, tokens))
