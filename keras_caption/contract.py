@@ -31,7 +31,7 @@ class CaptionModel(keras.Model):
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        # Remember the arguments, so that no subclass has to write `get_config` in order to be saved.
+        # Remember the arguments, so that no subclass needs a `get_config` to be saved.
         model = super().__new__(cls)
         names = list(inspect.signature(cls.__init__).parameters)[1:]
         vars(model)["_arguments"] = dict(zip(names, args, strict=False)) | kwargs
@@ -63,7 +63,7 @@ class CaptionModel(keras.Model):
         raise NotImplementedError(f"{type(self).__name__} must define encode().")
 
     def decode(self, memory: Memory, tokens: Tensor, training: bool = False) -> Tensor:
-        """Logits (B, N, T, V) for the word after each of `tokens` (B, N, T), seeing no later one."""
+        """Logits (B, N, T, V) for the word after each of `tokens` (B, N, T). Must be causal."""
         raise NotImplementedError(f"{type(self).__name__} must define decode().")
 
     def decode_at(

@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras_caption.contract import CaptionModel, Memory, State, image_count, take_hypotheses
 from keras_caption.decoding.rules import IMPOSSIBLE, allowed_logits, sampling_logits
 from keras_caption.decoding.settings import Decoding
+from keras_caption.decoding.top_words import top_words
 from keras_caption.text import END, PAD, START
 
 
@@ -67,7 +68,7 @@ def search(
             chosen = tf.gather(logits, words[..., None], batch_dims=2) - normaliser
             return index + 1, _append(beams, words, chosen[..., 0], index), state
         # Only a beam's own best words can survive, so only those need normalising and ranking.
-        best, words = tf.math.top_k(logits, min(decoding.hypotheses, model.vocabulary_size))
+        best, words = top_words(logits, min(decoding.hypotheses, model.vocabulary_size))
         parents, words, chosen = _survivors(beams, words, best - normaliser, decoding)
         if decoding.hypotheses > 1:
             beams = Beams(*(take_hypotheses(part, parents) for part in beams))

@@ -27,7 +27,7 @@ def split_heads(rows: Tensor, groups: Tensor, heads: int, parts: int = 1) -> lis
 def attend(
     queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor = None
 ) -> tuple[Tensor, Tensor]:
-    """Scaled dot-product attention: the rows (G * L, width), and the weights (G, heads, L, keys)."""
+    """Scaled dot-product attention: rows (G * L, width), and weights (G, heads, L, keys)."""
     heads, head_width = queries.shape[1], queries.shape[3]
     logits = ops.matmul(queries * head_width**-0.5, ops.swapaxes(keys, -1, -2))
     logits = ops.cast(logits, "float32")

@@ -104,4 +104,4 @@ def write_step(cache: Tensor, new: Tensor, index: Tensor) -> Tensor:
     written = ops.scatter_update(
         ops.reshape(cache, row_shape), rows[:, None], ops.reshape(new, row_shape)
     )
-    return ops.reshape(written, ops.shape(cache))
+    return ops.reshape(written, (-1, *cache.shape[1:]))

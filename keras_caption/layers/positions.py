@@ -17,7 +17,7 @@ def sinusoids(length: int, width: int) -> np.ndarray:
 
 
 def grid_sinusoids(rows: int, columns: int, width: int) -> np.ndarray:
-    """Codes (rows * columns, width): the row's on half of the channels, the column's on the rest."""
+    """Codes (rows * columns, width): half of the channels for the row, half for the column."""
     row, column = np.divmod(np.arange(rows * columns), columns)
     halves = sinusoids(rows, width // 2)[row], sinusoids(columns, width - width // 2)[column]
     return np.concatenate(halves, axis=-1)

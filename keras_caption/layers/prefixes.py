@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from keras import ops
 
 from keras_caption.contract import Tensor
+from keras_caption.layers.recurrence import first_rows
 
 # Prefixes are padded to the next multiple of this many tokens while attention weighs them.
 BAND = 4
@@ -58,7 +59,8 @@ class Prefixes:
                 pieces[step].append(rows)
             first = last
         return [
-            ops.concatenate(rows)[:count] for rows, count in zip(pieces, self.reaching, strict=True)
+            first_rows(ops.concatenate(rows), count)
+            for rows, count in zip(pieces, self.reaching, strict=True)
         ]
 
     def last_outputs(self, outputs: Sequence[Tensor]) -> Tensor:

@@ -12,49 +12,61 @@ LSTMState = tuple[Tensor, Tensor]
 
 
 class Recurrence:
-    """One LSTM's step, with an input that may have a leading part that is constant over time.
+    """One LSTM's step, as a single matrix product.
+
+    The LSTM's input may start with an image's vector, which is the same at every step. Each image's
+    share of the gates is then computed once, and a row picks its own with a one-hot code. That is
+    far narrower than the vector, and cheaper than adding the share to every row at every step.
 
     Args:
         lstm: A built `keras.layers.LSTM` with the default activations.
-        constant_width: How many leading input channels `constant_gates` covers.
+        images: (B, width), or None for an LSTM that sees no image.
+        owners: (rows,) the image of each row.
     """
 
-    def __init__(self, lstm: keras.layers.LSTM, constant_width: int = 0) -> None:
-        cell = lstm.cell
-        kernel, self.recurrent_kernel, self.bias = (
-            ops.cast(weight, lstm.compute_dtype)
-            for weight in (cell.kernel, cell.recurrent_kernel, cell.bias)
-        )
-        self.constant_kernel, self.kernel = kernel[:constant_width], kernel[constant_width:]
+    def __init__(
+        self, lstm: keras.layers.LSTM, images: Tensor = None, owners: Tensor = None
+    ) -> None:
+        self.units, dtype = lstm.units, lstm.compute_dtype
+        kernel, recurrent_kernel, self.bias = (ops.cast(weight, dtype) for weight in lstm.weights)
+        self.codes = None
+        if images is not None:
+            image_kernel, kernel = ops.split(kernel, [images.shape[-1]])
+            kernel = ops.concatenate([ops.matmul(images, image_kernel) + self.bias, kernel])
+            self.codes = ops.cast(
+                ops.equal(owners[:, None], ops.arange(ops.shape(images)[0])), dtype
+            )
+        self.kernel = ops.concatenate([kernel, recurrent_kernel])
 
-    def constant_gates(self, constant: Tensor) -> Tensor:
-        return ops.matmul(constant, self.constant_kernel) + self.bias
+    def start(self, rows: Tensor) -> LSTMState:
+        zeros = ops.zeros((rows, self.units), self.kernel.dtype)
+        return zeros, zeros
 
-    def step(self, inputs: Tensor, state: LSTMState | None, constant_gates: Tensor) -> LSTMState:
-        """Advance rows by one step. A `state` of None is all zeros."""
-        gates = ops.matmul(inputs, self.kernel) + constant_gates
-        if state is not None:
-            gates += ops.matmul(state[0], self.recurrent_kernel)
+    def step(self, inputs: Tensor, state: LSTMState) -> LSTMState:
+        """Advance the first rows, as many as `inputs` has."""
+        if self.codes is None:
+            gates = ops.matmul(ops.concatenate([inputs, state[0]], -1), self.kernel) + self.bias
+        else:
+            codes = self.codes[: ops.shape(inputs)[0]]
+            gates = ops.matmul(ops.concatenate([codes, inputs, state[0]], -1), self.kernel)
         admit, keep, candidate, emit = ops.split(gates, 4, axis=-1)
-        memory = ops.sigmoid(admit) * ops.tanh(candidate)
-        if state is not None:
-            memory += ops.sigmoid(keep) * state[1]
+        memory = ops.sigmoid(admit) * ops.tanh(candidate) + ops.sigmoid(keep) * state[1]
         return ops.sigmoid(emit) * ops.tanh(memory), memory
 
-    def run(self, steps: Sequence[Tensor], constant_gates: Tensor = None) -> list[Tensor]:
+    def run(self, steps: Sequence[Tensor]) -> list[Tensor]:
         """The outputs for sequences sorted longest first.
 
-        `steps[j]` has a row for each sequence that reaches step j, so none is computed past its end.
+        `steps[j]` has a row for each sequence that reaches step j, so none runs past its end.
         """
-        outputs, state = [], None
+        outputs, state = [], self.start(ops.shape(steps[0])[0])
         for inputs in steps:
             rows = ops.shape(inputs)[0]
-            if state is not None:
-                state = state[0][:rows], state[1][:rows]
-            if constant_gates is not None:
-                constant_gates = constant_gates[:rows]
-            state = self.step(
-                inputs, state, self.bias if constant_gates is None else constant_gates
-            )
+            state = self.step(inputs, (first_rows(state[0], rows), first_rows(state[1], rows)))
             outputs.append(state[0])
         return outputs
+
+
+def first_rows(matrix: Tensor, count: Tensor) -> Tensor:
+    """`matrix[:count]`, with a much faster gradient."""
+    width = matrix.shape[1]
+    return ops.reshape(ops.slice(ops.reshape(matrix, (-1,)), [0], [count * width]), (-1, width))

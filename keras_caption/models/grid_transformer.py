@@ -131,8 +131,8 @@ class GridTransformer(CaptionModel):
             ),
         }[fusion]()
 
-        # Unit variance once scaled by sqrt(width), like the sinusoids that are added to them.
-        initializer = keras.initializers.RandomNormal(stddev=width**-0.5)
+        # Small, because when tied they are also noise in the logits, which rare words keep for long.
+        initializer = keras.initializers.RandomNormal(stddev=0.4 * width**-0.5)
         self.embedding = keras.layers.Embedding(vocabulary_size, width, initializer)
         self.word_codes = sinusoids(max_length, width)
         self.word_dropout = keras.layers.Dropout(dropout)

@@ -108,9 +108,8 @@ class MergeLSTM(CaptionModel):
         steps = prefixes.steps(sequences, self.self_attention)
         if self.placement == "before":
             steps = Recurrence(self.text_lstm).run(steps)
-        merge = Recurrence(self.merge_lstm, memory.shape[-1])
-        image_gates = ops.take(merge.constant_gates(memory), prefixes.images, axis=0)
-        outputs = merge.run([self.text_projection(step) for step in steps], image_gates)
+        merge = Recurrence(self.merge_lstm, memory, prefixes.images)
+        outputs = merge.run([self.text_projection(step) for step in steps])
         return self._logits(prefixes.last_outputs(outputs), training)
 
     def init_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
@@ -130,20 +129,20 @@ class MergeLSTM(CaptionModel):
     ) -> tuple[Tensor, State]:
         hypotheses = tokens.shape[1]
         state = keras.tree.map_structure(lambda x: ops.reshape(x, (-1, *x.shape[2:])), state)
-        text, merge = Recurrence(self.text_lstm), Recurrence(self.merge_lstm, memory.shape[-1])
-        image_gates = ops.repeat(merge.constant_gates(memory), hypotheses, axis=0)
+        owners = ops.arange(image_count(memory) * hypotheses) // hypotheses
+        text, merge = Recurrence(self.text_lstm), Recurrence(self.merge_lstm, memory, owners)
 
         word = self.embedding(ops.reshape(tokens, (-1,)))
         if "text" in state:
-            state["text"] = text.step(word, state["text"], text.bias)
+            state["text"] = text.step(word, state["text"])
             word = state["text"][0]
         if "merge" in state:
-            state["merge"] = merge.step(self.text_projection(word), state["merge"], image_gates)
+            state["merge"] = merge.step(self.text_projection(word), state["merge"])
             output = state["merge"][0]
         else:
             here = ops.equal(ops.arange(state["sequence"].shape[1]), index)
             state["sequence"] = ops.where(here[:, None], word[:, None], state["sequence"])
-            output = self._reread(state["sequence"], index + 1, text, merge, image_gates)
+            output = self._reread(state["sequence"], index + 1, text, merge)
 
         return keras.tree.map_structure(
             lambda x: ops.reshape(x, (-1, hypotheses, *x.shape[1:])),
@@ -174,7 +173,7 @@ class MergeLSTM(CaptionModel):
         return ops.reshape(outputs, (-1, self.merge_lstm.units))
 
     def _reread(
-        self, sequence: Tensor, length: Tensor, text: Recurrence, merge: Recurrence, gates: Tensor
+        self, sequence: Tensor, length: Tensor, text: Recurrence, merge: Recurrence
     ) -> Tensor:
         """Attend to the first `length` steps, and run all that follows the attention over them."""
         rows = ops.shape(sequence)[0]
@@ -183,15 +182,12 @@ class MergeLSTM(CaptionModel):
         def advance(step: Tensor, text_state: LSTMState, merge_state: LSTMState) -> Any:
             word = ops.take(attended, step, axis=1)
             if self.placement == "before":
-                text_state = text.step(word, text_state, text.bias)
+                text_state = text.step(word, text_state)
                 word = text_state[0]
-            return step + 1, text_state, merge.step(self.text_projection(word), merge_state, gates)
+            return step + 1, text_state, merge.step(self.text_projection(word), merge_state)
 
-        start = [
-            (ops.zeros((rows, lstm.units), self.compute_dtype),) * 2
-            for lstm in (self.text_lstm, self.merge_lstm)
-        ]
-        _, _, (output, _) = ops.while_loop(lambda step, *_: step < length, advance, (0, *start))
+        start = 0, text.start(rows), merge.start(rows)
+        _, _, (output, _) = ops.while_loop(lambda step, *_: step < length, advance, start)
         return output
 
     def _logits(self, outputs: Tensor, training: bool) -> Tensor:
