@@ -14,3 +14,11 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KERAS_CAPTION_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory, private_cache):
+    """A user's own model after both stages. Copy it before changing it."""
+    from tests import tiny
+
+    return tiny.experiment(tmp_path_factory.mktemp("finished")).run()

@@ -17,6 +17,7 @@ from keras_caption.experiments.fine_tuning import check_can_inherit, inherit_wei
 from keras_caption.experiments.journal import RunJournal, portable_model
 from keras_caption.experiments.preparation import Materials
 from keras_caption.experiments.recipe import Recipe
+from keras_caption.experiments.reporting import write_run_report
 from keras_caption.experiments.resolving import merged, resolve_recipe
 from keras_caption.experiments.resuming import check_same_inputs, check_same_recipe
 from keras_caption.experiments.run_folder import Run, default_run
@@ -103,6 +104,8 @@ class Experiment:
                 check_same_inputs(run, materials.data_identity())
                 if run.is_finished:
                     note(f"{run.path} is finished already")
+                    if not run.report_path.exists():
+                        write_run_report(run)
                     return run
             if parent:
                 check_can_inherit(parent, materials.blueprint)
@@ -232,3 +235,4 @@ class Experiment:
             "test": scored["test"].summary() if "test" in scored else None,
         }
         run.write("metrics.json", metrics)
+        write_run_report(run, captioner)

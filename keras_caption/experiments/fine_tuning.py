@@ -21,12 +21,12 @@ def check_can_inherit(parent: Blueprint, child: Blueprint) -> None:
     for key in old:
         if old[key] != new.get(key):
             raise ConfigError(
-                f"Fine-tuning keeps the saved model's {key}, which is {old[key]}, not {new.get(key)}."
+                f"Fine-tuning keeps the saved model's {key}: {old[key]}, not {new.get(key)}."
             )
 
 
 def inherit_weights(parent: CaptionModel, child: CaptionModel) -> None:
-    """Copy every weight. Where one has grown, for new words or longer captions, the rest is fresh."""
+    """Copy every weight. What one has gained for new words or longer captions stays fresh."""
     grown = []
     for old, new in zip(parent.get_weights(), child.get_weights(), strict=True):
         weight = np.array(new)

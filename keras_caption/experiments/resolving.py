@@ -63,7 +63,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def resolve_recipe(config: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
-    """The recipe with every value filled in: the model's defaults, then `config`, then `changes`."""
+    """The recipe, all filled in: the model's defaults, then `config`, then `changes`."""
     from keras_caption.models import model_entry
 
     from_file, uses_defaults = _read_chain(find_recipe(config)) if config else ({}, True)

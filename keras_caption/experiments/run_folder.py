@@ -33,8 +33,8 @@ class Run:
     """A run folder, finished or not.
 
     Example:
-        >>> run = Run("runs/lstnet")  # doctest: +SKIP
-        >>> run.metrics["test"]["scores"]["CIDEr"], run.captioner().caption("dog.jpg")  # doctest: +SKIP
+        >>> Run("runs/lstnet").model_path.as_posix()
+        'runs/lstnet/model.keras'
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -133,7 +133,7 @@ class Run:
 
 
 def default_run(model: str, latest: bool) -> Run:
-    """Of runs/MODEL, runs/MODEL-2 and so on, the first that is free, or the `latest` that is not."""
+    """Of runs/MODEL, runs/MODEL-2 and so on, the first free one, or the `latest` in use."""
     runs = [Run(Path("runs", model))]
     while runs[-1].is_started:
         runs.append(Run(Path("runs", f"{model}-{len(runs) + 1}")))

@@ -82,7 +82,7 @@ class Updater:
         self._apply = devices.replicate(self._update, [gradients], fuse_update)
 
     def lesson(self, features: tf.Tensor, targets: np.ndarray, weights: np.ndarray) -> Lesson:
-        """Pack `targets` (B, N, T), whose captions have `weights` (B, N), with no work on padding."""
+        """Pack `targets` (B, N, T), whose captions have `weights` (B, N), without padding."""
         is_token = (targets != PAD) & (weights != 0)[..., None]
         length = self.length or max(int(is_token.sum(axis=-1).max()), 1)
         fit = [(0, 0), (0, 0), (0, max(length - targets.shape[-1], 0))]

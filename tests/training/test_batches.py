@@ -1,0 +1,97 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from keras_caption.data import Example
+from keras_caption.data.augmentation import Augmentation, resampling
+from keras_caption.data.batches import Batches, Corpus
+from keras_caption.text import END, UNKNOWN, Vocabulary
+
+CAPTION_COUNTS = [1, 5, 7, 2, 5, 3, 5]
+WORDS = [f"w{image}-{number}" for image, n in enumerate(CAPTION_COUNTS) for number in range(n)]
+VOCABULARY = Vocabulary(WORDS)
+
+
+class NumberedFeatures:
+    def read(self, examples, mirrored=None):
+        signs = np.where(mirrored, -1, 1) if mirrored else 1
+        numbers = np.array([1 + int(example.id) for example in examples]) * signs
+        return numbers[:, None, None, None] * np.ones((3, 3, 40), "float16")
+
+
+def batches(shards=1, seed=0, **augmentation):
+    examples = [Example(str(n), "", None, (), "train") for n in range(len(CAPTION_COUNTS))]
+    tokens = [[[f"w{i}-{n}"] * (n + 1) for n in range(c)] for i, c in enumerate(CAPTION_COUNTS)]
+    corpus = Corpus(examples, tokens, VOCABULARY, 40)
+    return Batches(corpus, NumberedFeatures(), 4, shards, 5, Augmentation(**augmentation), (seed,))
+
+
+def first_words(source, epoch):
+    for (shard,) in source.epoch(epoch, 0, [0]):
+        for features, targets in zip(shard.features, shard.targets, strict=True):
+            for word in VOCABULARY.tokens(targets[:, 0]):
+                assert word.startswith(f"w{int(features.flat[0]) - 1}-")
+                yield word
+
+
+def test_an_epoch_has_each_caption_once_and_extra_captions_take_turns():
+    first, second = (Counter(first_words(batches(), epoch)) for epoch in (0, 1))
+    assert set(first.values()) == {1}
+    assert len(first) == len(WORDS) - 2
+    assert set(first + second) == set(WORDS)
+
+
+def test_order_depends_on_seed_and_epoch_alone():
+    order = list(first_words(batches(), 3))
+    assert order == list(first_words(batches(), 3))
+    assert order != list(first_words(batches(), 4))
+    assert order != list(first_words(batches(seed=1), 3))
+
+
+def test_shards_and_late_starts_are_pieces_of_the_same_batches():
+    changes = {"crop": 0.5, "channel_dropout": 0.5, "mirror": True}
+    _, (whole,) = batches(**changes).epoch(2, 0, [0])
+    (halves,) = batches(shards=2, **changes).epoch(2, 1, [0, 1])
+    for name in ("images", "present", "features", "targets"):
+        joined = np.concatenate([getattr(half, name) for half in halves])
+        np.testing.assert_array_equal(joined, getattr(whole, name))
+    assert {(half.batch_images, half.batch_tokens) for half in halves} == {
+        (3, np.count_nonzero(whole.targets))
+    }
+
+
+def test_most_tokens_is_the_fullest_shard():
+    source = batches(shards=2)
+    shards = [s for epoch in range(3) for step in source.epoch(epoch, 0, [0, 1]) for s in step]
+    assert source.most_tokens(3) == max(np.count_nonzero(shard.targets) for shard in shards)
+
+
+def test_rare_words_stay_apart_in_references_and_a_cut_caption_does_not_end():
+    corpus = Corpus([None], [[["a", "x"], ["y", "a", "x", "a"]]], Vocabulary(["a"]), 3)
+    assert corpus.references == [[[4, 5], [6, 4, 5, 4]]]
+    assert corpus.targets[0].tolist() == [[4, UNKNOWN, END], [UNKNOWN, 4, UNKNOWN]]
+
+
+def test_augmentation_differs_by_example_and_keeps_the_mean():
+    source = batches(mirror=True, channel_dropout=0.25)
+    features = np.concatenate([s.features for e in range(20) for (s,) in source.epoch(e, 0, [0])])
+    assert 0.3 < np.mean(features.sum(axis=(1, 2, 3)) < 0) < 0.7
+    assert np.mean(features == 0) == pytest.approx(0.25, abs=0.03)
+    assert len({(own == 0).tobytes() for own in features}) > 100
+    assert np.abs(features).mean() == pytest.approx(4, rel=0.1)
+
+
+@pytest.mark.parametrize("degrees", [0, 20, 90])
+def test_rotation_equals_scipy(degrees):
+    grid = np.random.default_rng(0).random((7, 7))
+    ours = resampling(7, 7, 1, np.zeros(2), np.radians(degrees)) @ grid.ravel()
+    oracle = ndimage.rotate(grid, degrees, reshape=False, order=1, mode="nearest")
+    np.testing.assert_allclose(ours.reshape(7, 7), oracle, atol=1e-5)
+
+
+def test_a_crop_magnifies_its_window():
+    columns = np.tile(np.arange(5.0), (5, 1))
+    cropped = resampling(5, 5, 0.5, np.array([0, 0.2]), 0) @ columns.ravel()
+    np.testing.assert_allclose(cropped[:5], [2, 2.5, 3, 3.5, 4], atol=1e-6)

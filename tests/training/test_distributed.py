@@ -1,0 +1,114 @@
+"""However a batch is shared out, both stages must make the single device's updates."""
+
+import json
+import os
+import socket
+
+import numpy as np
+import pytest
+
+from keras_caption import Run
+from keras_caption.training.checkpoint import Checkpoint
+from tests import tiny
+
+# 22 images leave a last batch of 6, whose shards have unequal shares.
+SHARED = {"data.limit": 22, "scst.candidates": "sample", "cross_entropy.clip_norm": 0.3}
+GENTLE = {"cross_entropy.learning_rate": 1e-4, "scst.learning_rate": 1e-4}
+MODELS = {
+    "own": SHARED | {"architecture": {"dropout": 0, "batch_norm": False}},
+    "transformer": SHARED | GENTLE | tiny.SMALL_TRANSFORMER | {"architecture.dropout": 0},
+    "merge-attn-after": SHARED | GENTLE,
+}
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("transformer", "merge-attn-after")]
+
+
+@pytest.fixture(scope="module", params=["own", *SLOW])
+def single(request, tmp_path_factory):
+    """The model, and its last weights in SCST on one device."""
+    out = tmp_path_factory.mktemp("single")
+    tiny.experiment(out, MODELS[request.param], request.param).run()
+    return request.param, Run(out)
+
+
+def assert_same_training(run, reference):
+    for ours, expected in zip(run.history, reference.history, strict=True):
+        for key in ("loss", "reward", "val_loss"):
+            assert ours[key] == pytest.approx(expected[key], abs=1e-5)
+    kept = (Checkpoint.load(own.checkpoint_path).weights for own in (run, reference))
+    for ours, expected in zip(*kept, strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5)
+    # Otherwise the weights above would be those of cross-entropy, and say nothing of SCST.
+    assert reference.metrics["best"]["stage"] == "scst"
+
+
+def finish(process):
+    _, errors = process.communicate(timeout=600)
+    assert process.returncode == 0, errors
+    return errors
+
+
+def start_workers(programs, outs, *arguments):
+    with socket.socket() as first, socket.socket() as second:
+        for own in (first, second):
+            own.bind(("127.0.0.1", 0))
+        addresses = [f"127.0.0.1:{own.getsockname()[1]}" for own in (first, second)]
+    workers = []
+    for index, (program, out) in enumerate(zip(programs, outs, strict=True)):
+        config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
+        environment = os.environ | {"TF_CONFIG": json.dumps(config), "no_proxy": "127.0.0.1"}
+        flags = [*tiny.train_arguments(out, *arguments), "--resume"]
+        workers.append(tiny.start_process("-m", *program, *flags, env=environment))
+    return workers
+
+
+def test_accumulation(single, tmp_path):
+    name, reference = single
+    run = tiny.experiment(tmp_path, MODELS[name] | {"runtime.accumulation": 4}, name).run()
+    assert_same_training(run, reference)
+
+
+def test_two_logical_devices(single, tmp_path):
+    name, reference = single
+    settings = MODELS[name] | {"runtime.strategy": "mirrored", "runtime.accumulation": 2}
+    arguments = tiny.train_arguments(tmp_path, settings, name)
+    assert "2 replicas" in finish(
+        tiny.start_process("-m", "tests.training.two_devices", *arguments)
+    )
+    assert_same_training(Run(tmp_path), reference)
+
+
+def test_two_workers_of_which_only_the_chief_writes(single, tmp_path):
+    name, reference = single
+    outs = [tmp_path / "chief", tmp_path / "other"]
+    for worker in start_workers([["keras_caption"]] * 2, outs, MODELS[name], name):
+        assert "2 replicas" in finish(worker)
+    assert_same_training(Run(outs[0]), reference)
+    assert not outs[1].exists()
+
+
+def test_the_job_of_a_killed_worker_resumes(single, tmp_path):
+    name, reference = single
+    job = [tmp_path] * 2, MODELS[name], name
+    chief, killed = start_workers([["keras_caption"], ["tests.killed", "step", "5"]], *job)
+    killed.communicate(timeout=600)
+    _, errors = chief.communicate(timeout=600)
+    assert chief.returncode != 0
+    assert "Traceback" not in errors
+    assert not Run(tmp_path).is_finished
+    for worker in start_workers([["keras_caption"]] * 2, *job):
+        assert "Resuming cross_entropy at epoch 2" in finish(worker)
+    assert_same_training(Run(tmp_path), reference)
+
+
+@pytest.mark.slow
+def test_lstnet_with_all_its_state_trains_on_two_devices(tmp_path):
+    settings = tiny.SMALL_TRANSFORMER | {
+        "runtime.strategy": "mirrored",
+        "runtime.precision": "mixed_float16",
+        "cross_entropy.averaging": 0.5,
+        "cross_entropy.weight_decay": 0.01,
+    }
+    arguments = tiny.train_arguments(tmp_path, settings, "lstnet")
+    finish(tiny.start_process("-m", "tests.training.two_devices", *arguments))
+    first, second, _ = Run(tmp_path).history
+    assert second["loss"] < first["loss"]
