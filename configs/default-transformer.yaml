@@ -9,12 +9,14 @@ architecture:
   lsa_depthwise: true
 cross_entropy:
   epochs: 6
-  learning_rate: 5e-4
+  learning_rate: 7e-4
   warmup_epochs: 0.5
   weight_decay: 0.05
   label_smoothing: 0.1
   patience: 3
 scst:
-  epochs: 2
-  learning_rate: 3e-5
+  epochs: 3
+  learning_rate: 5e-5
   patience: 2
+decoding:
+  length_penalty: 0.5
