@@ -29,7 +29,7 @@ class EncoderLayer(keras.layers.Layer):
         self.arrangement = arrangement if lsa else None
         self.query_key_value = keras.layers.Dense(3 * width)
         self.finish_attention = AddAndNorm(width, dropout)
-        self.lsa = lsa
+        self.lsa: Any = lsa
         self.feed_forward = FeedForward(width, hidden_width, dropout)
 
     def call(

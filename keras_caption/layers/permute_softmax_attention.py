@@ -21,8 +21,9 @@ class PermuteSoftmaxAttention(keras.layers.Layer):
         rescale: Multiply by the length, so that the weights average 1. The paper does not.
 
     Call arguments:
-        sequence: (B, T, D), padded on the right.
-        lengths: (B,) true lengths. Later positions have no influence and come out as zeros.
+        sequence: (B, T, D).
+        lengths: (B,) true lengths, for padding on the right. Padding has no influence,
+            and comes out as zeros.
         mask: A Keras padding mask, used when `lengths` is not given.
 
     Example:
@@ -48,19 +49,17 @@ class PermuteSoftmaxAttention(keras.layers.Layer):
         steps, side = sequence.shape[1], self.kernel.shape[0]
         if steps is not None and steps > side:
             raise ConfigError(f"A sequence of {steps} steps is longer than max_length, {side}.")
-        if lengths is None and mask is None:
-            mask = ops.ones_like(sequence[..., 0])
-        if lengths is None:
-            lengths = ops.sum(ops.cast(mask, "int32"), axis=1)
-        weights = self.distribution(sequence, lengths)
+        if lengths is not None:
+            mask = ops.arange(ops.shape(sequence)[1]) < ops.cast(lengths, "int32")[:, None]
+        present = ops.cast(ops.ones_like(sequence[..., 0]) if mask is None else mask, "float32")
+        weights = self.distribution(sequence, present)
         if self.rescale:
-            weights *= ops.cast(lengths, "float32")[:, None, None]
+            weights *= ops.sum(present, axis=1)[:, None, None]
         return sequence * ops.cast(weights, sequence.dtype)
 
-    def distribution(self, sequence: Tensor, lengths: Tensor) -> Tensor:
-        """The attention weights (B, T, D) in float32, which sum to 1 over T."""
+    def distribution(self, sequence: Tensor, present: Tensor) -> Tensor:
+        """Float32 weights (B, T, D), which sum to 1 over the steps where `present` (B, T) is 1."""
         steps = ops.shape(sequence)[1]
-        present = ops.cast(ops.arange(steps) < ops.cast(lengths, "int32")[:, None], "float32")
         # Masking W's rows, not the sequence, is the same sum over far fewer numbers.
         mixing = ops.transpose(ops.cast(self.kernel, "float32")[:steps, :steps]) * present[:, None]
         scores = ops.cast(ops.matmul(ops.cast(mixing, sequence.dtype), sequence), "float32")
@@ -68,8 +67,10 @@ class PermuteSoftmaxAttention(keras.layers.Layer):
         scores += offsets[..., None]
         # Spelled out, because the library's softmax transposes twice for any axis but the last.
         odds = ops.exp(scores - ops.stop_gradient(ops.max(scores, axis=1, keepdims=True)))
-        # A row with no first step is all padding, and gets no weight at all.
-        return odds * (present[:, :1, None] / ops.sum(odds, axis=1, keepdims=True))
+        # A row that is all padding gets no weight at all.
+        return odds * (
+            ops.max(present, axis=1)[:, None, None] / ops.sum(odds, axis=1, keepdims=True)
+        )
 
     def compute_output_shape(self, sequence_shape: tuple[int, ...]) -> tuple[int, ...]:
         return sequence_shape

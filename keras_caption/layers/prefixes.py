@@ -9,6 +9,8 @@ from keras_caption.layers.recurrence import first_rows
 
 # Prefixes are padded to the next multiple of this many tokens while attention weighs them.
 BAND = 4
+# Row counts are rounded up to this, because oneDNN generates a kernel for each new shape.
+GRANULE = 32
 
 
 class Prefixes:
@@ -37,7 +39,8 @@ class Prefixes:
             self.reaching = [min(count, images * hypotheses * (length - step)) for step in steps]
         else:
             longer = ops.cast(self.lengths > ops.arange(self.longest)[:, None], "int32")
-            self.reaching = ops.unstack(ops.sum(longer, axis=1), num=self.longest)
+            rounded = (ops.sum(longer, axis=1) + GRANULE - 1) // GRANULE * GRANULE
+            self.reaching = ops.unstack(ops.minimum(rounded, count), num=self.longest)
 
     def steps(
         self, sequences: Tensor, transform: Callable[[Tensor, Tensor], Tensor]

@@ -69,7 +69,7 @@ class MergeLSTM(CaptionModel):
         self.image_projection = keras.layers.Dense(image_width, activation="relu")
         self.embedding = keras.layers.Embedding(vocabulary_size, embedding_width)
         self.word_dropout = keras.layers.Dropout(dropout)
-        self.self_attention = (
+        self.self_attention: Any = (
             None if placement == "none" else PermuteSoftmaxAttention(max_length, rescale_attention)
         )
         # Unmasked, on right-padded rows, with default activations: what cuDNN needs.
@@ -154,8 +154,8 @@ class MergeLSTM(CaptionModel):
             return {}
         sequences = self._shared_by_prefixes(tokens, training=False)
         captions, length, _ = ops.shape(sequences)
-        lengths = ops.tile(ops.arange(length) + 1, [captions])
-        weights = self.self_attention.distribution(ops.repeat(sequences, length, axis=0), lengths)
+        present = ops.tile(ops.tri(length, dtype="float32"), [captions, 1])
+        weights = self.self_attention.distribution(ops.repeat(sequences, length, axis=0), present)
         return {"words": ops.reshape(ops.mean(weights, axis=-1), (*ops.shape(tokens), length))}
 
     def _shared_by_prefixes(self, tokens: Tensor, training: bool) -> Tensor:
