@@ -28,6 +28,10 @@ class TrainingError(CaptionError):
     """Training cannot go on."""
 
 
+class ExportError(CaptionError):
+    """A model cannot be converted, or its conversion gives other captions."""
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists them all when none is near."""
     known = sorted(choices)

@@ -1,0 +1,1 @@
+"""Pixels-to-caption models that run without this package. Start at `exporting.export`."""

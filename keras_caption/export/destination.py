@@ -1,0 +1,47 @@
+"""Putting an export and its sidecar in place only when both are whole and checked."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from keras_caption.errors import StorageError
+from keras_caption.export.format import Format
+from keras_caption.files import writing_to
+
+
+def require_free(path: Path, form: Format, overwrite: bool) -> None:
+    if path.name in ("", "..") or path.suffix == ".keras":
+        raise StorageError(f"An export cannot be called {path}. Give --out another name.")
+    sidecar = form.sidecar(path)
+    with writing_to(path):
+        if sidecar.is_dir() or (path.exists() and not form.can_replace(path)):
+            raise StorageError(
+                f"{sidecar if sidecar.is_dir() else path} is in the way, and is no {form.name} "
+                "export. Give --out another name."
+            )
+        for own in (path, sidecar):
+            if os.path.lexists(own) and not overwrite:
+                raise StorageError(f"{own} exists. Add --overwrite to replace it.")
+
+
+@contextlib.contextmanager
+def drafted(path: Path, form: Format, overwrite: bool) -> Iterator[Path]:
+    """Yield a draft to write, with its sidecar. An error leaves `path` as it was."""
+    with writing_to(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=path.parent) as folder:
+            draft = Path(folder, "draft")
+            yield draft
+            for file in filter(Path.is_file, Path(folder).rglob("*")):
+                with file.open("rb+") as written:
+                    os.fsync(written.fileno())
+            # Converting takes long enough for someone else to have taken the name.
+            require_free(path, form, overwrite)
+            if draft.is_file():
+                form.sidecar(draft).replace(form.sidecar(path))
+            elif os.path.lexists(path):
+                # A rename cannot replace a folder, so the old one leaves with the drafts.
+                path.replace(Path(folder, "replaced"))
+            draft.replace(path)

@@ -1,0 +1,70 @@
+"""ONNX, with the search as a `Loop` node."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+from unittest import mock
+
+import numpy as np
+
+from keras_caption.export.format import Format, Runner
+from keras_caption.export.graph import CaptionGraph
+from keras_caption.export.spelling import Spelling
+
+if TYPE_CHECKING:
+    from onnx import GraphProto
+
+OPSET = 18
+FEWEST_WORTH_SHRINKING = 4096
+
+
+class Onnx(Format):
+    name = "onnx"
+    needs = ("onnx", "onnxruntime", "tf2onnx")
+
+    def write(self, graph: CaptionGraph, spelling: Spelling, path: Path) -> None:
+        import tf2onnx
+
+        function = graph.as_module(graph.find).caption
+        # Otherwise tf2onnx copies the whole graph before each of its many optimising passes.
+        with mock.patch.dict(os.environ, TF2ONNX_CATCH_ERRORS="FALSE"):
+            model, _ = tf2onnx.convert.from_function(function, function.input_signature, OPSET)
+        for value in (*model.graph.input, *model.graph.output):
+            value.type.tensor_type.shape.dim[0].dim_param = "batch"
+        if self.int8:
+            store_weights_as_int8(model.graph)
+        path.write_bytes(model.SerializeToString())
+
+    def open(self, path: Path) -> Runner:
+        import onnxruntime
+
+        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        names = [output.name for output in session.get_outputs()]
+        return lambda pixels: dict(zip(names, session.run(names, {"pixels": pixels}), strict=True))
+
+
+def store_weights_as_int8(graph: "GraphProto") -> None:
+    """Replace each large float matrix or kernel by `Cast(integers) * scales`.
+
+    A runtime multiplies those out as it loads, so the arithmetic stays in float32. ONNX Runtime's
+    own quantiser also rounds activations, with one scale for a whole batch of pictures.
+    """
+    from onnx import TensorProto, helper, numpy_helper
+
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                store_weights_as_int8(attribute.g)
+    for weight in list(graph.initializer):
+        values, name = numpy_helper.to_array(weight), weight.name
+        if values.dtype != np.float32 or values.ndim < 2 or values.size < FEWEST_WORTH_SHRINKING:
+            continue
+        # A scale for each output channel: a convolution's first axis, and a matrix's last.
+        others = (1, 2, 3) if values.ndim == 4 else tuple(range(values.ndim - 1))
+        scales = np.maximum(np.abs(values).max(others, keepdims=True) / 127, 1e-30)
+        integers = np.round(values / scales).astype(np.int8)
+        weight.CopyFrom(numpy_helper.from_array(integers, f"{name}/int8"))
+        graph.initializer.append(numpy_helper.from_array(scales, f"{name}/scales"))
+        widen = helper.make_node("Cast", [weight.name], [f"{name}/float"], to=TensorProto.FLOAT)
+        graph.node.insert(0, widen)
+        graph.node.insert(1, helper.make_node("Mul", [*widen.output, f"{name}/scales"], [name]))

@@ -1,0 +1,41 @@
+"""From token ids to text, by a rule short enough to rewrite in any language."""
+
+from dataclasses import dataclass
+
+from keras_caption.text import END, PAD, START, Vocabulary, detokenize
+
+RULE = (
+    "Drop the ids whose word is empty. Write the words of the others with one space between "
+    "them, but none before an id in no_space_before or after an id in no_space_after."
+)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """`detokenize` as a table. See `RULE`.
+
+    Attributes:
+        words: The text of each id. It is empty for padding and the start and end tokens.
+        no_space_before: Ids such as that of "'s", or of a Chinese character.
+        no_space_after: Ids such as that of "$", or of a Chinese character.
+    """
+
+    words: list[str]
+    no_space_before: list[int]
+    no_space_after: list[int]
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary) -> "Spelling":
+        spelling = cls([], [], [])
+        for token_id in range(len(vocabulary)):
+            word = vocabulary.decode([token_id])
+            spelling.words.append(word)
+            if token_id in (PAD, START, END):
+                continue
+            # Ask the tokenizer how it treats the token beside plain ones, and so keep one rule.
+            (token,) = vocabulary.tokens([token_id])
+            if detokenize(["do", token], vocabulary.mode) == f"do{word}":
+                spelling.no_space_before.append(token_id)
+            if detokenize([token, "1"], vocabulary.mode) == f"{word}1":
+                spelling.no_space_after.append(token_id)
+        return spelling
