@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .venv-peers
+
+.PHONY: demo test test-slow lint bench
+
+demo: .venv/installed
+	$(BIN)/python -m keras_caption.train --model lstnet
+
+# A process with one thread for each core is faster than one process with them all.
+PYTEST := OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+test: lint
+	$(PYTEST)
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# JSON=path also writes the ratios. RUN=folder also times decoding with that trained model.
+bench: .venv/installed $(PEERS)/installed
+	$(BIN)/python benchmarks/speed/run.py --peer-python $(PEERS)/bin/python \
+		$(if $(JSON),--json "$(JSON)") $(if $(RUN),--run "$(RUN)")
+
+.venv/installed: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --no-compile -e .
+	touch $@
+
+.venv/installed-dev: setup.cfg
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --no-compile -e '.[dev]'
+	touch $@ .venv/installed
+
+$(PEERS)/installed: benchmarks/speed/peers.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --no-compile -r $<
+	touch $@

@@ -1,0 +1,143 @@
+"""Our work, through the code that the commands use. Each function sets up, and gives the work."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import shapes
+
+from keras_caption.data import Example
+from keras_caption.data.augmentation import Augmentation
+from keras_caption.data.batches import Corpus
+from keras_caption.decoding.settings import Decoding
+from keras_caption.metrics import Reward
+from keras_caption.text import Vocabulary
+from keras_caption.training.settings import CrossEntropyStage, Runtime, SelfCriticalStage
+
+Work = Callable[[], Any]
+FORCED = Decoding(beam_size=shapes.BEAM, min_length=shapes.STEPS, max_length=shapes.STEPS)
+
+
+class FeaturesInMemory:
+    def __init__(self, images: int) -> None:
+        self.features = shapes.features(images).astype("float16")
+
+    def read(self, examples: list[Example]) -> np.ndarray:
+        return self.features[: len(examples)]
+
+
+def decode(images: int, name: str = "transformer", fused: bool = True, **options: Any) -> Work:
+    from keras_caption.decoding.compiled import CompiledSearch
+    from keras_caption.models import create_model
+
+    model = create_model(name, shapes.WORDS, **options)
+    search = CompiledSearch(model.for_inference() if fused else model, FORCED)
+    features = shapes.features(images)
+    return lambda: search(features)
+
+
+def decode_trained(run: str, forced: bool) -> Work:
+    """A finished run's model, on the first 50 of its validation images."""
+    from keras_caption import Run
+    from keras_caption.evaluation import features_for
+    from keras_caption.experiments.preparation import dataset_of
+
+    finished = Run(run)
+    captioner, examples = finished.captioner(), dataset_of(finished.recipe.data).split("val")[:50]
+    (store,), _ = features_for(captioner, examples, finished.recipe.features.file)
+    features = [store.read(examples)]
+    steps = captioner.decoding().max_length
+    decoding = captioner.decoding(beam_size=shapes.BEAM, min_length=steps if forced else 1)
+    return lambda: captioner.search(features, decoding)
+
+
+def stage_step(
+    name: str, captions: Any, words: int, length: int, scst: bool, **options: Any
+) -> Work:
+    """One whole update: the batch's packing, the gradients, clipping and the optimizer."""
+    from keras_caption.models import create_model
+    from keras_caption.training.devices import Devices
+    from keras_caption.training.stage import Course, StageRunner
+
+    vocabulary = Vocabulary([str(word) for word in range(4, words)])
+    # The last token of each caption gives way to the end token.
+    tokens = [[list(map(str, caption[:-1])) for caption in own] for own in captions]
+    examples = [Example(str(n), "", None, (), "train") for n in range(len(tokens))]
+    course = Course(
+        create_model(name, words, max_length=length, **options),
+        Corpus(examples, tokens, vocabulary, length),
+        FeaturesInMemory(len(tokens)),
+        Augmentation(),
+        Devices(Runtime(precision="float32")),
+        search_length=length,
+        seed=0,
+    )
+    stage = SelfCriticalStage if scst else CrossEntropyStage
+    runner = StageRunner(course, stage(epochs=100, batch_size=len(tokens), learning_rate=1e-6))
+    (batch,) = runner.epoch(0, 0)
+    if scst:
+        # A random model earns nothing, and equal rewards would leave no tokens to learn from.
+        reward, chance = runner.objective.reward, np.random.default_rng(0)
+        runner.objective.reward = lambda *given: reward(*given) + chance.random(given[1].shape[:2])
+
+    def work() -> None:
+        runner.step(batch, 0, 0)
+        runner.optimizer.iterations.numpy()
+
+    return work
+
+
+def train(name: str = "transformer", tokens: int = shapes.TOKENS, **options: Any) -> Work:
+    captions = shapes.full_captions()[..., :tokens]
+    return stage_step(name, captions, shapes.WORDS, tokens, False, **options)
+
+
+def scst_step() -> Work:
+    captions = shapes.full_captions()[..., : shapes.STEPS]
+    return stage_step("transformer", captions, shapes.WORDS, shapes.STEPS, True)
+
+
+def merge_train() -> Work:
+    captions = shapes.natural_captions(20)
+    return stage_step("merge-attn-after", captions, shapes.MERGE_WORDS, shapes.MERGE_LENGTH, False)
+
+
+def merge_by_prefix_expansion() -> Work:
+    """The peer: the usual Keras model, with a padded row for each prefix of the same captions."""
+    import keras
+    from keras import layers
+
+    length = shapes.MERGE_LENGTH
+    image, words = keras.Input((shapes.CHANNELS,)), keras.Input((length,), dtype="int32")
+    text = layers.LSTM(256, return_sequences=True)(layers.Embedding(shapes.MERGE_WORDS, 128)(words))
+    weights = layers.Permute((2, 1))(layers.Dense(length, "softmax")(layers.Permute((2, 1))(text)))
+    repeated = layers.RepeatVector(length)(layers.Dense(128, "relu")(image))
+    merged = layers.Concatenate()([repeated, layers.Dense(128)(text * weights)])
+    model = keras.Model([image, words], layers.Dense(shapes.MERGE_WORDS)(layers.LSTM(512)(merged)))
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+
+    pooled = shapes.features(20).mean(axis=(1, 2))
+    rows = [
+        (pooled[number], [1, *caption[:end]] + [0] * (length - end - 1), caption[end])
+        for number, own in enumerate(shapes.natural_captions(20))
+        for caption in own
+        for end in range(len(caption))
+    ]
+    images, prefixes, next_words = map(np.array, zip(*rows, strict=True))
+    return lambda: model.train_on_batch([images, prefixes], next_words)
+
+
+def extract(backbone: str) -> Work:
+    from keras_caption.backbones import load_backbone, resolve_backbone
+
+    loaded, pictures = load_backbone(resolve_backbone(backbone)), shapes.pictures()
+    return lambda: loaded.features(pictures)
+
+
+def reward() -> Work:
+    rewarder = Reward(shapes.natural_captions(6000), count_end=False)
+    candidates = np.zeros((20, shapes.CAPTIONS, shapes.MERGE_LENGTH), "int32")
+    for rows, own in zip(candidates, shapes.natural_captions(20, 1), strict=True):
+        for row, caption in zip(rows, own, strict=True):
+            row[: len(caption) + 1] = [*caption, 2]
+    return lambda: rewarder(np.arange(20), candidates)
