@@ -3,13 +3,17 @@ extends: null
 architecture:
   image_width: 256
   merge_units: 256
-  dropout: 0.3
+  embedding_range: 1
+  dropout: 0.2
+  rescale_attention: true
 cross_entropy:
-  epochs: 8
-  learning_rate: 2e-3
-  warmup_epochs: 0.3
+  epochs: 5
+  learning_rate: 6e-3
+  warmup_epochs: 0.1
   weight_decay: 0.05
   patience: 3
 scst:
   epochs: 1
-  learning_rate: 1e-4
+  learning_rate: 3e-4
+decoding:
+  length_penalty: 0.5

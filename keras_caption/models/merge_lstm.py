@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import keras
 from keras import ops
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 
 from keras_caption.contract import CaptionModel, Memory, State, Tensor, image_count
 from keras_caption.layers import PermuteSoftmaxAttention
@@ -40,6 +40,8 @@ class MergeLSTM(CaptionModel):
         placement: Where the attention stands relative to the text LSTM.
         image_width: The image's vector.
         embedding_width: A word's vector.
+        embedding_range: Embeddings start uniform within this of zero. Keras's default, which the
+            paper has, is faint after two LSTMs: 1 learns much faster.
         text_units: The text LSTM.
         text_width: The dense layer after it.
         merge_units: The merge LSTM.
@@ -56,6 +58,7 @@ class MergeLSTM(CaptionModel):
         placement: Literal["none", "before", "after"] = "after",
         image_width: PositiveInt = 128,
         embedding_width: PositiveInt = 128,
+        embedding_range: PositiveFloat = 0.05,
         text_units: PositiveInt = 256,
         text_width: PositiveInt = 128,
         merge_units: PositiveInt = 512,
@@ -67,7 +70,8 @@ class MergeLSTM(CaptionModel):
         self.placement = placement
         self.image_dropout = keras.layers.Dropout(dropout)
         self.image_projection = keras.layers.Dense(image_width, activation="relu")
-        self.embedding = keras.layers.Embedding(vocabulary_size, embedding_width)
+        initializer = keras.initializers.RandomUniform(-embedding_range, embedding_range)
+        self.embedding = keras.layers.Embedding(vocabulary_size, embedding_width, initializer)
         self.word_dropout = keras.layers.Dropout(dropout)
         self.self_attention: Any = (
             None if placement == "none" else PermuteSoftmaxAttention(max_length, rescale_attention)
