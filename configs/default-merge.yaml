@@ -8,7 +8,7 @@ architecture:
   rescale_attention: true
 cross_entropy:
   epochs: 5
-  learning_rate: 6e-3
+  learning_rate: 4e-3
   warmup_epochs: 0.1
   weight_decay: 0.05
   patience: 3

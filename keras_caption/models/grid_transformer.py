@@ -17,6 +17,7 @@ from keras_caption.layers.encoder_layer import Arrangement, EncoderLayer
 from keras_caption.layers.multi_scale_convolution import Branch
 from keras_caption.layers.norms import layer_norm
 from keras_caption.layers.positions import RelativePositionBias, grid_sinusoids, sinusoids
+from keras_caption.layers.word_prior import word_prior
 from keras_caption.models.registry import register_model
 from keras_caption.settings import Rate
 
@@ -140,6 +141,7 @@ class GridTransformer(CaptionModel):
         self.classifier = (
             None if tie_embeddings else keras.layers.Dense(vocabulary_size, use_bias=False)
         )
+        self.word_bias = self.add_weight((vocabulary_size,), word_prior, autocast=False)
 
     def encode(self, features: Tensor, training: bool = False) -> Memory:
         if self.pooled_grid:
@@ -241,6 +243,9 @@ class GridTransformer(CaptionModel):
 
     def _logits(self, words: Tensor) -> Tensor:
         if self.classifier:
-            return ops.cast(self.classifier(words), "float32")
-        table = ops.cast(self.embedding.embeddings, words.dtype)
-        return ops.cast(ops.matmul(words, ops.transpose(table)), "float32")
+            logits = self.classifier(words)
+        else:
+            logits = ops.matmul(
+                words, ops.transpose(ops.cast(self.embedding.embeddings, words.dtype))
+            )
+        return ops.cast(logits, "float32") + self.word_bias

@@ -10,6 +10,7 @@ from keras_caption.contract import CaptionModel, Memory, State, Tensor, image_co
 from keras_caption.layers import PermuteSoftmaxAttention
 from keras_caption.layers.prefixes import Prefixes
 from keras_caption.layers.recurrence import LSTMState, Recurrence
+from keras_caption.layers.word_prior import word_prior
 from keras_caption.models.registry import register_model
 from keras_caption.settings import Rate
 
@@ -81,7 +82,7 @@ class MergeLSTM(CaptionModel):
         self.text_projection = keras.layers.Dense(text_width)
         self.merge_lstm = keras.layers.LSTM(merge_units, return_sequences=True)
         self.output_dropout = keras.layers.Dropout(dropout)
-        self.classifier = keras.layers.Dense(vocabulary_size)
+        self.classifier = keras.layers.Dense(vocabulary_size, bias_initializer=word_prior)
 
     def build(self, input_shape: Any = None) -> None:
         merged_width = self.image_projection.units + self.text_projection.units
