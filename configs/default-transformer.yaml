@@ -9,7 +9,7 @@ architecture:
   lsa_depthwise: true
 cross_entropy:
   epochs: 6
-  learning_rate: 5e-4
+  learning_rate: 8e-4
   warmup_epochs: 0.5
   weight_decay: 0.05
   label_smoothing: 0.1

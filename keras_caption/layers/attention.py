@@ -41,7 +41,9 @@ class AddAndNorm(keras.layers.Layer):
 
     def __init__(self, width: int, dropout: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.projection = keras.layers.Dense(width)
+        # A faint start lets the input through the stack, which a post-norm model is slow to learn.
+        faint = keras.initializers.VarianceScaling(0.04, "fan_avg", "uniform")
+        self.projection = keras.layers.Dense(width, kernel_initializer=faint)
         self.dropout = keras.layers.Dropout(dropout)
         self.norm = layer_norm()
 

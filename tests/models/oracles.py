@@ -131,7 +131,8 @@ def transformer_decoder(model, cells, caption, heads=2, tie_embeddings=False):
         attended, last = multi_head(dense(layer.image_query, x), keys, values, heads)
         x = add_and_norm(layer.finish_image_attention, x, attended)
         x = feed_forward(layer.feed_forward, x)
-    return x @ (table.T if tie_embeddings else array(model.classifier.kernel)), last
+    kernel = table.T if tie_embeddings else array(model.classifier.kernel)
+    return x @ kernel + array(model.word_bias), last
 
 
 def transformer(model, features, tokens, tie_embeddings=False, **options):
