@@ -160,13 +160,16 @@ class Captioner:
         inputs = np.array([[[START, *ids[:-1]]]], "int32")
         found = self._attention_maps(as_tensors(features, features_spec(self.model)), inputs)
         count = len(tokens)
-        cuts = {"image": np.s_[0, 0, :count], "encoder": 0, "words": np.s_[0, 0, :count, :count]}
+        cuts: dict[str, Any] = {"image": np.s_[0, 0, :count], "encoder": 0, "words": np.s_[0, 0, :count, :count]}
         maps = {kind: np.array(own, "float32")[cuts[kind]] for kind, own in found.items()}
         return Attention(self.vocabulary.decode(ids), tokens, picture, **maps)
 
     def decoding(self, **changes: Any) -> Decoding:
-        """The settings saved with the (first) model, after `changes`."""
-        return validated(Decoding, self.blueprints[0].decoding.model_dump() | changes)
+        """The settings saved with the (first) model, after `changes`. `n_best` widens a beam."""
+        values = self.blueprints[0].decoding.model_dump()
+        if isinstance(n_best := changes.get("n_best"), int):
+            values["beam_size"] = max(values["beam_size"], n_best)
+        return validated(Decoding, values | changes)
 
     def search(self, features: Sequence[np.ndarray], decoding: Decoding) -> list[list[Candidate]]:
         """Caption a batch from its features: an array (B, ...) for each member of the ensemble."""

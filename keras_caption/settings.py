@@ -34,7 +34,14 @@ def _describe(fault: Mapping[str, Any], schema: type[pydantic.BaseModel], sectio
     path = [str(part) for part in fault["loc"]]
     key = ".".join(filter(None, [section, *path]))
     if fault["type"] == "extra_forbidden":
-        siblings = _keys_under(schema, path[:-1])
+        siblings = _fields_under(schema, path[:-1])
+        homes = [
+            f"'{name}.{path[-1]}'"
+            for name, field in siblings.items()
+            if path[-1] in getattr(field.annotation, "model_fields", ())
+        ]
+        if homes:
+            return f"Unknown setting '{key}'. Did you mean {' or '.join(homes)}?"
         return f"Unknown setting '{key}'. {suggestion(path[-1], siblings)}"
     if fault["type"] == "missing":
         return f"The setting '{key}' is missing."
@@ -47,10 +54,10 @@ def _describe(fault: Mapping[str, Any], schema: type[pydantic.BaseModel], sectio
     return f"'{key}' cannot be {fault['input']!r:.60}: {reason}."
 
 
-def _keys_under(schema: Any, path: list[str]) -> list[str]:
+def _fields_under(schema: Any, path: list[str]) -> dict[str, Any]:
     for part in path:
         is_settings = hasattr(schema, "model_fields")
         schema = (
             schema.model_fields[part].annotation if is_settings else typing.get_args(schema)[-1]
         )
-    return list(schema.model_fields)
+    return dict(schema.model_fields)

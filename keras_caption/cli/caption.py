@@ -1,6 +1,7 @@
 """`caption`: images and folders in, captions out."""
 
 import argparse
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -58,6 +59,8 @@ def run(args: argparse.Namespace) -> int:
 
     def captioned() -> Iterator[Captioned]:
         with progress_bar("Captioning", len(paths), "image") as bar:
+            if args.format in ("text", "jsonl", "csv") and sys.stdout.isatty():
+                bar.close()  # The captions themselves show the progress, and would tear the bar.
             for path, found in zip(paths, captioner.stream(paths, **decoding), strict=True):
                 bar.update()
                 if isinstance(found, ImageError):
@@ -65,8 +68,7 @@ def run(args: argparse.Namespace) -> int:
                     continue
                 if maps:
                     failures.extend(maps.add(path, captioner.attention(path, **decoding)))
-                with bar.external_write_mode():
-                    yield path, found
+                yield path, found
 
     FORMATS[args.format](captioned())
     return report_failures(failures)

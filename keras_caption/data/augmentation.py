@@ -36,7 +36,8 @@ class Augmentation(Settings):
             scale = chance.uniform(self.crop, 1)
             centre = chance.uniform(-1, 1, 2) * (1 - scale) / 2
             angle = np.radians(chance.uniform(-self.rotation, self.rotation))
-            cells = resampling(*features.shape[:2], scale, centre, angle) @ cells
+            rows, columns, _ = features.shape
+            cells = resampling(rows, columns, scale, centre, angle) @ cells
         if self.channel_dropout:
             kept = chance.random(cells.shape[-1]) >= self.channel_dropout
             cells *= (kept / (1 - self.channel_dropout)).astype("float32")

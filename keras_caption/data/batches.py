@@ -99,7 +99,7 @@ class Batches:
         """For each step from `first_step` on, the `wanted` shards of its batch."""
         size = self.batch_size // self.shards
         for images, present, targets in self._plan(epoch, first_step):
-            totals = int(present.sum()), np.count_nonzero(targets)
+            totals = int(present.sum()), int(np.count_nonzero(targets))
             parts = [slice(shard * size, (shard + 1) * size) for shard in wanted]
             yield [
                 Shard(images[p], present[p], self._features(images[p], epoch), targets[p], *totals)

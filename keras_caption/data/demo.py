@@ -20,7 +20,7 @@ COLOURS = {
     "black": (30, 30, 30),
 }
 # Corners, in a box that reaches from -1 to 1. The circle needs none.
-OUTLINES = {
+OUTLINES: dict[str, list[tuple[float, float]]] = {
     "circle": [],
     "square": [(-0.85, -0.85), (0.85, -0.85), (0.85, 0.85), (-0.85, 0.85)],
     "triangle": [(0, -1), (1, 0.9), (-1, 0.9)],

@@ -25,7 +25,7 @@ from keras_caption.files import locked, remove_drafts, write_json
 from keras_caption.model_file import load_model, model_path, save_model
 from keras_caption.progress import note, verbosity
 from keras_caption.training.checkpoint import Progress
-from keras_caption.training.devices import Devices
+from keras_caption.training.devices import Devices, cluster_faults
 from keras_caption.training.loop import STAGES, Trainer
 from keras_caption.training.stage import Course
 from keras_caption.training.validation import Validator
@@ -82,7 +82,7 @@ class Experiment:
             raise ConfigError("Choose either --resume or --overwrite.")
         if resume and out and not (model or config) and Path(out, "config.yaml").is_file():
             config = Path(out, "config.yaml")
-        flags = {"model": model, "seed": seed, "init_from": init_from}
+        flags: dict[str, Any] = {"model": model, "seed": seed, "init_from": init_from}
         flags |= {"data.source": data, "data.images": images}
         changes = {key: value for key, value in flags.items() if value is not None}
         if backbone or features:
@@ -94,7 +94,7 @@ class Experiment:
     def run(self) -> Run:
         """Do whatever is left to do, and give the run folder."""
         run = Run(self.out) if self.out else default_run(self.recipe.model, latest=self.resume)
-        with verbosity(self.verbose):
+        with verbosity(self.verbose), cluster_faults():
             devices = Devices(self.recipe.runtime)
             self._check_batches(devices)
             self._check_folder(run)

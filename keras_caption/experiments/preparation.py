@@ -29,9 +29,9 @@ def dataset_of(data: Data, need_images: bool = True) -> Dataset:
     options = data.model_dump(exclude={"source", "images", "limit"}, exclude_none=True)
     dataset = load_dataset(data.source, data.images, need_images=need_images, **options)
     announce(dataset)
-    if data.limit is None:
-        return dataset
     kept = tuple(example for split in SPLITS for example in dataset.split(split)[: data.limit])
+    if len(kept) == len(dataset.examples):
+        return dataset
     return dataclasses.replace(dataset, examples=kept, official_splits=False)
 
 

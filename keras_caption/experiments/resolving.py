@@ -122,7 +122,7 @@ def _inherited(init_from: str) -> dict[str, Any]:
     from keras_caption.model_file import model_path, read_blueprint
 
     saved = read_blueprint(model_path(str(init_from)))
-    values = {"model": saved.name, "architecture": saved.architecture}
+    values: dict[str, Any] = {"model": saved.name, "architecture": saved.architecture}
     if spec := saved.backbone:
         is_folder = spec.source and not spec.revision
         backbone = spec.source if is_folder else spec.name

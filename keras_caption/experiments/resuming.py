@@ -27,7 +27,7 @@ def check_same_inputs(run: Run, identity: Mapping[str, Any]) -> None:
 
 
 def _settings(recipe: Recipe) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for section, value in recipe.model_dump(mode="json").items():
         own = value.items() if isinstance(value, dict) else [("", value)]
         flat |= {f"{section}.{key}".rstrip("."): setting for key, setting in own}

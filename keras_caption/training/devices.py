@@ -1,15 +1,16 @@
 """One device, several, or a cluster, behind one small interface."""
 
+import contextlib
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from keras_caption.errors import ConfigError
+from keras_caption.errors import ConfigError, TrainingError
 from keras_caption.training.settings import Runtime
 
 
@@ -86,6 +87,18 @@ class Devices:
         details = map(tf.config.experimental.get_device_details, self.gpus)
         major = min(gpu.get("compute_capability", (0, 0))[0] for gpu in details)
         return "mixed_bfloat16" if major >= 8 else "mixed_float16" if major == 7 else "float32"
+
+
+@contextlib.contextmanager
+def cluster_faults() -> Iterator[None]:
+    """Report the loss of another worker as our own error."""
+    try:
+        yield
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
+        raise TrainingError(
+            "Lost touch with another worker. Start all of them again with --resume. "
+            f"TensorFlow says: {error.message.strip().splitlines()[-1]}"
+        ) from error
 
 
 def prefers_xla(model: keras.Model) -> bool:

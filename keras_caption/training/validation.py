@@ -43,7 +43,8 @@ class Validator:
     def __call__(self) -> dict[str, Any]:
         examples, size = self.corpus.examples, self.batch_size
         parts = [slice(first, first + size) for first in range(0, len(examples), size)]
-        captions, sums = [], np.zeros(3)
+        captions: list[str] = []
+        sums = np.zeros(3)
         for part, stored in prefetched((part, self.store.read(examples[part])) for part in parts):
             features = as_tensors(stored, self.search.features_spec)
             captions += map(self.vocabulary.decode, self.search(features).tokens[:, 0])
