@@ -129,6 +129,7 @@ def _description(
         "backbone": spec.name,
         "decoding": graph.decoding.model_dump(mode="json"),
         "batch_size": form.batch_size,
+        "colour_space": "sRGB",
         "image_size": spec.image_size,
         "resize_filter": spec.resampling,
         "joining_rule": RULE,

@@ -16,12 +16,12 @@ class LiteRT(Format):
     batch_size = 1
 
     def write(self, graph: CaptionGraph, spelling: Spelling, path: Path) -> None:
+        from keras_caption.export.litert_int8 import with_int8_weights
+
         module = graph.as_module(graph.find, self.batch_size)
         functions = [module.caption.get_concrete_function()]
-        converter = tf.lite.TFLiteConverter.from_concrete_functions(functions, module)
-        if self.int8:
-            converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        path.write_bytes(converter.convert())
+        converted = tf.lite.TFLiteConverter.from_concrete_functions(functions, module).convert()
+        path.write_bytes(with_int8_weights(converted) if self.int8 else converted)
 
     def open(self, path: Path) -> Runner:
         from ai_edge_litert.interpreter import Interpreter

@@ -5,17 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from unittest import mock
 
-import numpy as np
-
 from keras_caption.export.format import Format, Runner
 from keras_caption.export.graph import CaptionGraph
+from keras_caption.export.int8 import is_worth_shrinking, to_int8
 from keras_caption.export.spelling import Spelling
 
 if TYPE_CHECKING:
     from onnx import GraphProto
 
 OPSET = 18
-FEWEST_WORTH_SHRINKING = 4096
 
 
 class Onnx(Format):
@@ -57,12 +55,10 @@ def store_weights_as_int8(graph: "GraphProto") -> None:
                 store_weights_as_int8(attribute.g)
     for weight in list(graph.initializer):
         values, name = numpy_helper.to_array(weight), weight.name
-        if values.dtype != np.float32 or values.ndim < 2 or values.size < FEWEST_WORTH_SHRINKING:
+        if not is_worth_shrinking(values):
             continue
-        # A scale for each output channel: a convolution's first axis, and a matrix's last.
-        others = (1, 2, 3) if values.ndim == 4 else tuple(range(values.ndim - 1))
-        scales = np.maximum(np.abs(values).max(others, keepdims=True) / 127, 1e-30)
-        integers = np.round(values / scales).astype(np.int8)
+        # The output channels are a convolution's first axis, and a matrix's last.
+        integers, scales = to_int8(values, 0 if values.ndim == 4 else values.ndim - 1)
         weight.CopyFrom(numpy_helper.from_array(integers, f"{name}/int8"))
         graph.initializer.append(numpy_helper.from_array(scales, f"{name}/scales"))
         widen = helper.make_node("Cast", [weight.name], [f"{name}/float"], to=TensorProto.FLOAT)

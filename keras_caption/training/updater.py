@@ -137,6 +137,8 @@ class Updater:
         return sum(tf.cast(loss, tf.float32) for loss in self.model.losses) / shards
 
     def _update(self, gradients: list[tf.Tensor]) -> None:
+        # A function's inputs name no device, and workers cannot exchange tensors without one.
+        gradients = list(map(tf.identity, gradients))
         if self.clip_norm:
             # Clip the batch's gradient, not each replica's. The optimizer then sums them again.
             whole = tf.distribute.get_replica_context().all_reduce("SUM", gradients)

@@ -1,0 +1,26 @@
+import json
+
+from keras_caption.cli import main
+
+
+def test_flags_reach_the_export_and_its_sidecar(model_file, photos, tmp_path, capsys):
+    out = tmp_path / "new folder" / "captioner.tflite"
+    arguments = ["export", str(model_file), "--format=litert", f"--out={out}", "--beam-size=2"]
+    out.parent.mkdir()
+    out.write_text("old")
+    assert main(arguments) == 2
+    assert "--overwrite" in capsys.readouterr().err
+
+    assert main([*arguments, "--overwrite", "--check", str(photos[0].parent)]) == 0
+    assert "the Python caption for 3 of 3 pictures" in capsys.readouterr().out
+    assert sorted(own.name for own in out.parent.iterdir()) == [out.name, f"{out.name}.json"]
+    about = json.loads(out.with_suffix(".tflite.json").read_text())
+    assert (about["format_version"], about["image_size"]) == (1, 56)
+    assert about["decoding"]["beam_size"] == 2
+    assert about["words"][:5] == ["", "", "", "<unk>", "w0"]
+
+
+def test_a_folder_with_no_pictures_to_check_is_refused(model_file, tmp_path, capsys):
+    out, check = f"--out={tmp_path / 'out'}", f"--check={tmp_path}"
+    assert main(["export", str(model_file), "--format=onnx", out, check]) == 2
+    assert "no images" in capsys.readouterr().err

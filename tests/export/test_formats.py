@@ -1,0 +1,94 @@
+"""Real conversions of tiny models, held equal to the Python captions."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from keras_caption.backbones import load_backbone, resolve_backbone
+from keras_caption.captioner import Captioner
+from keras_caption.export.exporting import FORMATS, export
+from keras_caption.images import load_image
+from tests.backbones.checkpoints import TinyResNet, TinySiglip
+from tests.export.tiny import PATCHES, VOCABULARY, tiny_member
+
+MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
+NAMES_IN_MANUAL = {
+    "savedmodel": "captioner",
+    "onnx": "captioner.onnx",
+    "litert": "captioner.tflite",
+}
+EVERY_RULE = {"n_best": 2, "min_length": 3, "length_penalty": 0.5, "no_repeat_ngram": 2}
+
+
+def pixels_of(photos):
+    return np.stack([load_backbone(PATCHES).prepare(load_image(photo)) for photo in photos])
+
+
+def assert_agrees(exported):
+    assert all(own.same and own.scores_within(1e-3) for own in exported.checked)
+    assert len({round(own.python.score, 3) for own in exported.checked}) > 1
+
+
+@pytest.fixture(scope="module")
+def ensemble():
+    return Captioner([tiny_member("lstnet"), tiny_member("merge-attn-after")])
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def written(request, ensemble, photos, tmp_path_factory):
+    """A format, and both families exported to it under the name that the manual uses."""
+    path = tmp_path_factory.mktemp("export") / NAMES_IN_MANUAL[request.param]
+    return request.param, export(ensemble, request.param, path, check=photos[:1], **EVERY_RULE)
+
+
+def test_both_families_give_the_python_candidates_under_every_rule(written, ensemble, photos):
+    form, exported = written
+    about = json.loads(exported.sidecar.read_text())
+    run, pixels = FORMATS[form](int8=False).open(exported.path), pixels_of(photos)
+    batches = [run(batch) for batch in np.split(pixels, 3 // (about["batch_size"] or 3))]
+    found = {name: np.concatenate([own[name] for own in batches]) for name in batches[0]}
+    expected = ensemble.candidates(photos, **EVERY_RULE)
+    captions = [[own.caption for own in best] for best in expected]
+    assert [[VOCABULARY.decode(own) for own in best] for best in found["tokens"]] == captions
+    scores = [[own.score for own in best] for best in expected]
+    np.testing.assert_allclose(found["scores"], scores, atol=1e-3)
+    if form == "savedmodel":
+        assert found["captions"].astype(str).tolist() == captions
+
+
+def test_the_manuals_examples_print_the_python_caption(written, photos, monkeypatch, capsys):
+    _, exported = written
+    monkeypatch.chdir(exported.path.parent)
+    shutil.copy(photos[0], "photo.jpg")
+    helpers, *examples = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    (example,) = (own for own in examples if f'"{exported.path.name}"' in own)
+    exec(helpers + example, {})
+    assert capsys.readouterr().out == f"{exported.checked[0].python.caption}\n"
+
+
+@pytest.mark.parametrize("name", ["transformer", "merge-attn-before"])
+def test_the_other_models_convert_with_greedy_search(name, photos, tmp_path):
+    captioner = Captioner([tiny_member(name)])
+    assert_agrees(export(captioner, "litert", tmp_path / "out", check=photos, method="greedy"))
+
+
+@pytest.mark.parametrize("form", ["onnx", "litert"])
+@pytest.mark.parametrize("tower", [TinyResNet, TinySiglip])
+def test_pretrained_backbones_convert(tower, form, photos, tmp_path):
+    backbone = resolve_backbone(str(tower().save(tmp_path / "weights")), grid=2)
+    captioner = Captioner([tiny_member("merge-lstm", backbone)])
+    assert_agrees(export(captioner, form, tmp_path / "out", check=photos, method="greedy"))
+
+
+@pytest.mark.parametrize("form", ["onnx", "litert"])
+def test_int8_shrinks_the_file_and_keeps_the_scores(form, photos, tmp_path):
+    blueprint, model = tiny_member("merge-lstm", merge_units=256)
+    captioner = Captioner([(blueprint, model)])
+    exported = export(captioner, form, tmp_path / "out", int8=True, check=photos, method="greedy")
+    assert exported.path.stat().st_size < 2 * model.count_params()
+    assert all(own.scores_within(0.02) for own in exported.checked)
+    assert json.loads(exported.sidecar.read_text())["weights"] == "int8"

@@ -1,0 +1,21 @@
+"""Tiny models on the `patches` backbone, with weights that tell pictures apart."""
+
+import functools
+
+from keras_caption.backbones import resolve_backbone
+from keras_caption.decoding.settings import Decoding
+from keras_caption.model_file import Blueprint
+from keras_caption.text import Vocabulary
+from tests.layers.weights import randomised
+from tests.models.helpers import tiny_options
+
+# Enough words for the search to rank them in blocks, as it does with a real vocabulary.
+VOCABULARY = Vocabulary([f"w{number}" for number in range(400)])
+PATCHES = resolve_backbone("patches")
+
+
+@functools.cache
+def tiny_member(name, backbone=PATCHES, **options):
+    options = tiny_options(name) | options
+    blueprint = Blueprint(name, options, backbone.shape, 6, VOCABULARY, backbone, Decoding())
+    return blueprint, randomised(blueprint.build())
