@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PEERS := .venv-peers
 
+# Only the modules that are imported get compiled, which is quicker than pip compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow lint bench
 
 demo: .venv/installed

@@ -15,8 +15,7 @@ cross_entropy:
   label_smoothing: 0.1
   patience: 3
 scst:
-  epochs: 3
-  learning_rate: 5e-5
-  patience: 2
+  epochs: 2
+  learning_rate: 7e-5
 decoding:
   length_penalty: 0.5

@@ -160,7 +160,11 @@ class Captioner:
         inputs = np.array([[[START, *ids[:-1]]]], "int32")
         found = self._attention_maps(as_tensors(features, features_spec(self.model)), inputs)
         count = len(tokens)
-        cuts: dict[str, Any] = {"image": np.s_[0, 0, :count], "encoder": 0, "words": np.s_[0, 0, :count, :count]}
+        cuts: dict[str, Any] = {
+            "image": np.s_[0, 0, :count],
+            "encoder": 0,
+            "words": np.s_[0, 0, :count, :count],
+        }
         maps = {kind: np.array(own, "float32")[cuts[kind]] for kind, own in found.items()}
         return Attention(self.vocabulary.decode(ids), tokens, picture, **maps)
 

@@ -81,6 +81,10 @@ class CaptionModel(keras.Model):
         """The state before the first of at most `max_length` steps."""
         return ops.zeros((image_count(memory), hypotheses, max_length), "int32")
 
+    def init_growing_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
+        """`init_state` for where shapes may change: `step` may lengthen an axis of size 0."""
+        return self.init_state(memory, hypotheses, max_length)
+
     def step(
         self, memory: Memory, state: State, tokens: Tensor, index: Tensor
     ) -> tuple[Tensor, State]:

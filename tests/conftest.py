@@ -3,7 +3,11 @@ import os
 import pytest
 from hypothesis import settings
 
+from keras_caption.cli.tensorflow_start import choose_kernels
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Runs in this process must equal those of the command line to the last bit.
+choose_kernels()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import shapes
 
+from keras_caption.cli.tensorflow_start import choose_kernels
 from keras_caption.data import Example
 from keras_caption.data.augmentation import Augmentation
 from keras_caption.data.batches import Corpus
@@ -13,6 +14,8 @@ from keras_caption.decoding.settings import Decoding
 from keras_caption.metrics import Reward
 from keras_caption.text import Vocabulary
 from keras_caption.training.settings import CrossEntropyStage, Runtime, SelfCriticalStage
+
+choose_kernels()
 
 Work = Callable[[], Any]
 FORCED = Decoding(beam_size=shapes.BEAM, min_length=shapes.STEPS, max_length=shapes.STEPS)

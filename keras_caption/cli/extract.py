@@ -4,7 +4,7 @@ import argparse
 
 from keras_caption.cli.data_options import add_data_arguments, dataset_from
 from keras_caption.cli.printing import report_failures
-from keras_caption.cli.tensorflow_noise import import_tensorflow_quietly
+from keras_caption.cli.tensorflow_start import start_tensorflow
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
 
     check_precision(args.precision)
     dataset = dataset_from(args)
-    import_tensorflow_quietly()
+    start_tensorflow()
     default = "patches" if args.data in (None, "demo") else "siglip"
     spec = resolve_backbone(args.backbone or default, args.grid)
     store, failures = extract_features(dataset.examples, spec, args.precision, args.mirrored)

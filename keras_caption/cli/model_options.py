@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from keras_caption.cli.tensorflow_noise import import_tensorflow_quietly
+from keras_caption.cli.tensorflow_start import start_tensorflow
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import ConfigError
 
@@ -38,7 +38,7 @@ def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
 
 def load_plugins(args: argparse.Namespace) -> None:
     """Import TensorFlow, and then the user's own models."""
-    import_tensorflow_quietly()
+    start_tensorflow()
     for name in args.plugin:
         is_file = name.endswith(".py")
         if is_file and not Path(name).is_file():

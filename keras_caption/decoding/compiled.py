@@ -21,7 +21,7 @@ class CompiledSearch:
 
     def __init__(self, model: CaptionModel, decoding: Decoding, xla: bool = False) -> None:
         def find(features: Any, seeds: tf.Tensor) -> Found:
-            return search(model, model.encode(features), decoding, seeds)
+            return search(model, model.encode(features), decoding, seeds, fixed_shapes=xla)
 
         self.features_spec = features_spec(model)
         signature = [self.features_spec, tf.TensorSpec((None,), tf.int32)]

@@ -27,6 +27,10 @@ class Ensemble(CaptionModel):
         pairs = zip(self.members, memory, strict=True)
         return [member.init_state(own, hypotheses, max_length) for member, own in pairs]
 
+    def init_growing_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
+        pairs = zip(self.members, memory, strict=True)
+        return [member.init_growing_state(own, hypotheses, max_length) for member, own in pairs]
+
     def step(
         self, memory: Memory, state: State, tokens: Tensor, index: Tensor
     ) -> tuple[Tensor, State]:

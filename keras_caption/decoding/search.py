@@ -38,7 +38,11 @@ class Beams(NamedTuple):
 
 
 def search(
-    model: CaptionModel, memory: Memory, decoding: Decoding, seeds: tf.Tensor | None = None
+    model: CaptionModel,
+    memory: Memory,
+    decoding: Decoding,
+    seeds: tf.Tensor | None = None,
+    fixed_shapes: bool = True,
 ) -> Found:
     """Caption encoded images. Trace it in a `tf.function` for speed.
 
@@ -48,6 +52,7 @@ def search(
         decoding: The settings.
         seeds: (B,) int32, for sampling. With its own seed, an image's samples do not depend on
             which others share its batch. By default, its place in the batch.
+        fixed_shapes: XLA and exports need them. A plain graph is faster without.
     """
     steps = min(decoding.max_length or model.max_length, model.max_length)
     shape = (image_count(memory), decoding.hypotheses)
@@ -84,11 +89,17 @@ def search(
         length=tf.zeros(shape),
         ended=tf.zeros(shape, tf.bool),
     )
-    state = model.init_state(memory, decoding.hypotheses, steps)
-    _, beams, _ = tf.while_loop(unsettled, advance, (tf.constant(0), start, state))
+    init_state = model.init_state if fixed_shapes else model.init_growing_state
+    first = tf.constant(0), start, init_state(memory, decoding.hypotheses, steps)
+    shapes = tf.nest.map_structure(_free_where_empty, first)
+    _, beams, _ = tf.while_loop(unsettled, advance, first, shapes)
     scores = _score(beams.log_probability, beams.length, decoding)
     scores = tf.where(beams.log_probability > IMPOSSIBLE / 2, scores, float("-inf"))
     return Found(beams.tokens[:, : decoding.n_best], scores[:, : decoding.n_best])
+
+
+def _free_where_empty(tensor: tf.Tensor) -> tf.TensorShape:
+    return tf.TensorShape([size or None for size in tensor.shape])
 
 
 def _score(log_probability: tf.Tensor, length: tf.Tensor | float, decoding: Decoding) -> tf.Tensor:

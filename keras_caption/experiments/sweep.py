@@ -1,14 +1,16 @@
 """Training a study: every variant with every seed, all checked before the first one starts."""
 
 import contextlib
+import gc
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import keras
+
 from keras_caption.errors import CaptionError, ConfigError, DataError
 from keras_caption.experiments.experiment import Experiment
-from keras_caption.experiments.memory import released_afterwards
 from keras_caption.experiments.preparation import Materials
 from keras_caption.experiments.recipe import Recipe
 from keras_caption.experiments.resolving import merged, resolve_recipe
@@ -73,7 +75,7 @@ class Sweep:
                 check_same_recipe(run, recipe if is_stuck else _with_scoring(recipe, run.recipe))
         identities = {}
         for name, recipe in self.recipes.items():
-            with _blaming(name), released_afterwards():
+            with _blaming(name), _released_afterwards():
                 identities[name] = _rehearse(recipe, split)
             if identities[name] != identities[first := next(iter(identities))]:
                 raise DataError(
@@ -94,7 +96,7 @@ class Sweep:
                 _reopen(run, recipe)
             values = recipe.model_dump(mode="json")
             try:
-                with _blaming(name), released_afterwards():
+                with _blaming(name), _released_afterwards():
                     Experiment(recipe.model, settings=values, out=run.path, resume=True).run()
             except KeyboardInterrupt:
                 raise KeyboardInterrupt(f"Stopped. {label}. The same command goes on.") from None
@@ -155,3 +157,13 @@ def _blaming(variant: str) -> Iterator[None]:
         yield
     except CaptionError as error:
         raise type(error)(f"Variant '{variant}': {error}") from error
+
+
+@contextlib.contextmanager
+def _released_afterwards() -> Iterator[None]:
+    """Free the models made inside the block, so that many runs can follow in one process."""
+    try:
+        yield
+    finally:
+        keras.backend.clear_session(free_memory=False)
+        gc.collect()  # Models and their traced graphs refer to each other.

@@ -5,6 +5,7 @@ from keras import ops
 
 from keras_caption.contract import Tensor
 from keras_caption.layers.attention import MASKED, AddAndNorm, FeedForward, attend, split_heads
+from keras_caption.layers.caches import Cache
 
 KeysAndValues = tuple[Tensor, Tensor]
 
@@ -67,19 +68,18 @@ class DecoderLayer(keras.layers.Layer):
         self,
         words: Tensor,
         image: KeysAndValues,
-        cache: KeysAndValues,
+        cache: Cache,
         index: Tensor,
         ancestry_bias: Tensor,
-    ) -> tuple[Tensor, KeysAndValues]:
+    ) -> tuple[Tensor, Cache]:
         """Refine one word for each hypothesis, (B * N, width), and add it to the cache.
 
-        An image's hypotheses share one cache (B, heads, T * N, head width), and `ancestry_bias`
-        (B, 1, N, T * N) shows each only its own past. So beams change places without moving it.
+        `ancestry_bias` (B, 1, N, T * N) hides from each hypothesis all but its own past.
         """
         images, _, hypotheses, _ = ops.shape(ancestry_bias)
         queries, keys, values = split_heads(self.query_key_value(words), images, self.heads, 3)
-        cache = write_step(cache[0], keys, index), write_step(cache[1], values, index)
-        attended, _ = attend(queries, *cache, ancestry_bias)
+        cache = cache.with_step(keys, values, index)
+        attended, _ = attend(queries, *cache, ancestry_bias[..., : ops.shape(cache.keys)[2]])
         words = self.finish_self_attention(words, attended)
         packing = Packing(ops.zeros((images, hypotheses, 1)))
         return self._look_at_image(words, image, packing, training=False)[0], cache
@@ -93,15 +93,3 @@ class DecoderLayer(keras.layers.Layer):
         attended, weights = attend(queries, *image)
         words = self.finish_image_attention(words, packing.pack(attended), training=training)
         return self.feed_forward(words, training=training), weights
-
-
-def write_step(cache: Tensor, new: Tensor, index: Tensor) -> Tensor:
-    """Put `new` (B, heads, N, head width) at step `index`, as whole rows that are set in place."""
-    images, heads, hypotheses, head_width = ops.shape(new)
-    steps = cache.shape[2] // hypotheses
-    rows = ops.arange(images * heads, dtype="int32") * steps + index
-    row_shape = (-1, hypotheses * head_width)
-    written = ops.scatter_update(
-        ops.reshape(cache, row_shape), rows[:, None], ops.reshape(new, row_shape)
-    )
-    return ops.reshape(written, (-1, *cache.shape[1:]))

@@ -12,6 +12,7 @@ from keras_caption.errors import ConfigError
 from keras_caption.layers import LocalitySensitiveAttention, LocalitySensitiveFusion
 from keras_caption.layers.attention import MASKED
 from keras_caption.layers.baseline_fusions import ConvolutionFusion, PyramidFusion, SumFusion
+from keras_caption.layers.caches import Cache, FixedCache, GrowingCache
 from keras_caption.layers.decoder_layer import DecoderLayer, Packing
 from keras_caption.layers.encoder_layer import Arrangement, EncoderLayer
 from keras_caption.layers.multi_scale_convolution import Branch
@@ -173,12 +174,10 @@ class GridTransformer(CaptionModel):
         return self._logits(self._run_decoder(memory, tokens, positions, training)[0])
 
     def init_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
-        images, slots = image_count(memory), max_length * hypotheses
-        empty = ops.zeros((images, self.heads, slots, self.width // self.heads), self.compute_dtype)
-        return {
-            "caches": [(empty, empty) for _ in self.decoder],
-            "ancestry": ops.full((images, hypotheses, slots), MASKED, "float32"),
-        }
+        return self._first_state(memory, hypotheses, max_length, FixedCache, max_length)
+
+    def init_growing_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
+        return self._first_state(memory, hypotheses, max_length, GrowingCache, 0)
 
     def step(
         self, memory: Memory, state: State, tokens: Tensor, index: Tensor
@@ -221,6 +220,16 @@ class GridTransformer(CaptionModel):
         for own, copied in zip(self.encoder, copy.encoder, strict=True):
             copied.lsa.set_weights(own.lsa.reparameterized().get_weights())
         return copy
+
+    def _first_state(
+        self, memory: Memory, hypotheses: int, max_length: int, cache: type[Cache], room: int
+    ) -> State:
+        images, head_width = image_count(memory), self.width // self.heads
+        empty = ops.zeros((images, self.heads, room * hypotheses, head_width), self.compute_dtype)
+        return {
+            "caches": [cache(empty, empty) for _ in self.decoder],
+            "ancestry": ops.full((images, hypotheses, max_length * hypotheses), MASKED, "float32"),
+        }
 
     def _outside_lsa(self) -> list[keras.Variable]:
         inside = {id(weight) for layer in self.encoder for weight in layer.lsa.weights}

@@ -1,7 +1,5 @@
 """Scoring given captions with a model, token by token."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from keras_caption.contract import CaptionModel
@@ -29,27 +27,20 @@ def weighted_accuracy(logits: tf.Tensor, words: tf.Tensor, weights: tf.Tensor | 
 
 def weighted_cross_entropy(
     logits: tf.Tensor, words: tf.Tensor, weights: tf.Tensor | float, smoothing: float = 0.0
-) -> tf.Tensor:
-    """The sum over tokens of `weights` (P,) times the loss of `logits` (P, V) for `words` (P,)."""
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The sum of `weights` (P,) times the loss of `logits` (P, V) for `words`, and its gradient.
 
-    # Written out, the gradient takes a third of the passes over the logits that autodiff makes.
-    @tf.custom_gradient
-    def loss(logits: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        peak = tf.reduce_max(logits, axis=-1)
-        odds = tf.exp(logits - peak[:, None])
-        total = tf.reduce_sum(odds, axis=-1)
-        expected = (1 - smoothing) * tf.gather(logits, words, batch_dims=1)
-        if smoothing:
-            expected += smoothing * tf.reduce_mean(logits, axis=-1)
-
-        def gradient(upstream: tf.Tensor) -> tf.Tensor:
-            scale = upstream * weights
-            slopes = odds * (scale / total)[:, None]
-            if smoothing:
-                slopes -= (scale * smoothing / logits.shape[-1])[:, None]
-            cells = tf.stack([tf.range(tf.shape(words)[0]), words], axis=-1)
-            return tf.tensor_scatter_nd_sub(slopes, cells, scale * (1 - smoothing))
-
-        return tf.reduce_sum(weights * (peak + tf.math.log(total) - expected)), gradient
-
-    return loss(logits)
+    Written out, the gradient takes a third of the passes over the logits that autodiff makes.
+    """
+    peak = tf.reduce_max(logits, axis=-1)
+    odds = tf.exp(logits - peak[:, None])
+    total = tf.reduce_sum(odds, axis=-1)
+    weights = tf.ones_like(total) * weights
+    expected = (1 - smoothing) * tf.gather(logits, words, batch_dims=1)
+    slopes = odds * (weights / total)[:, None]
+    if smoothing:
+        expected += smoothing * tf.reduce_mean(logits, axis=-1)
+        slopes -= (weights * smoothing / logits.shape[-1])[:, None]
+    cells = tf.stack([tf.range(tf.shape(words)[0]), words], axis=-1)
+    slopes = tf.tensor_scatter_nd_sub(slopes, cells, weights * (1 - smoothing))
+    return tf.reduce_sum(weights * (peak + tf.math.log(total) - expected)), slopes

@@ -63,12 +63,13 @@ class SelfCritical:
             tf.TensorSpec((images, *model.feature_shape), model.compute_dtype),
             tf.TensorSpec((images,), tf.int32),
         ]
-        self._search = devices.replicate(self._candidates, signature, devices.uses_xla(model))
+        self.xla = devices.uses_xla(model)
+        self._search = devices.replicate(self._candidates, signature, self.xla)
 
     def _candidates(self, features: tf.Tensor, seeds: tf.Tensor) -> list[Found]:
         # Inference mode, so that batch norms move once a step: in the pass under the tape.
         memory = self.model.encode(features)
-        return [search(self.model, memory, decoding, seeds) for decoding in self.decodings]
+        return [search(self.model, memory, own, seeds, self.xla) for own in self.decodings]
 
     def choose(
         self, shards: Sequence[Shard], features: Sequence[tf.Tensor], seed: Sequence[int]

@@ -125,16 +125,18 @@ class Updater:
         features, targets, positions, weights = lesson
         with tf.GradientTape() as tape:
             logits, words = teacher_forced(self.model, features, targets, positions, training=True)
-            loss = weighted_cross_entropy(logits, words, weights, self.label_smoothing)
-            scaled = self.optimizer.scale_loss(loss + self._penalty())
-        gradients = tape.gradient(scaled, self.model.trainable_weights, None, "zero")
+            penalty = self._penalty()
+        loss, slopes = weighted_cross_entropy(logits, words, weights, self.label_smoothing)
+        upstream = [self.optimizer.scale_loss(own) for own in (slopes, tf.constant(1.0))]
+        gradients = tape.gradient([logits, penalty], self.model.trainable_weights, upstream, "zero")
         accuracy = weighted_accuracy(logits, words, weights)
         return list(map(tf.convert_to_tensor, gradients)), tf.stack([loss, accuracy])
 
-    def _penalty(self) -> tf.Tensor | float:
+    def _penalty(self) -> tf.Tensor:
         """What regularisers in a user's model add, shared among the batch's shards."""
         shards = self.devices.replicas * self.devices.runtime.accumulation
-        return sum(tf.cast(loss, tf.float32) for loss in self.model.losses) / shards
+        losses = (tf.cast(loss, tf.float32) for loss in self.model.losses)
+        return sum(losses, tf.constant(0.0)) / shards
 
     def _update(self, gradients: list[tf.Tensor]) -> None:
         # A function's inputs name no device, and workers cannot exchange tensors without one.

@@ -62,5 +62,5 @@ class Validator:
         self, features: tf.Tensor, targets: tf.Tensor, positions: tf.Tensor
     ) -> tf.Tensor:
         logits, words = teacher_forced(self.model, features, targets, positions, training=False)
-        loss = weighted_cross_entropy(logits, words, 1.0)
+        loss, _ = weighted_cross_entropy(logits, words, 1.0)
         return tf.stack([loss, weighted_accuracy(logits, words, 1.0)])

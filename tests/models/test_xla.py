@@ -40,3 +40,5 @@ def test_search_under_xla_equals_eager_and_its_scores_are_those_of_decode(name):
     np.testing.assert_array_equal(tokens, eager.tokens)
     assert_close(scores, eager.scores)
     assert_close(scores, rescored(model, FEATURES, tokens))
+    # Without XLA the state may grow.
+    assert_close(CompiledSearch(model, decoding)(FEATURES).scores, eager.scores)

@@ -15,17 +15,15 @@ def test_loss_and_its_hand_written_gradient_equal_keras(smoothing):
     logits = tf.constant(chance.normal(0, 5, (9, 7)), tf.float32)
     words = tf.constant(chance.integers(7, size=9), tf.int32)
     weights = tf.constant(chance.normal(size=9), tf.float32)
-    with tf.GradientTape(persistent=True) as tape:
+    ours, slopes = weighted_cross_entropy(logits, words, weights, smoothing)
+    with tf.GradientTape() as tape:
         tape.watch(logits)
-        ours = 3 * weighted_cross_entropy(logits, words, weights, smoothing)
         losses = keras.losses.categorical_crossentropy(
             tf.one_hot(words, 7), logits, True, smoothing
         )
-        oracle = 3 * tf.reduce_sum(weights * losses)
+        oracle = tf.reduce_sum(weights * losses)
     np.testing.assert_allclose(ours, oracle, rtol=1e-5)
-    np.testing.assert_allclose(
-        tape.gradient(ours, logits), tape.gradient(oracle, logits), atol=1e-5
-    )
+    np.testing.assert_allclose(slopes, tape.gradient(oracle, logits), atol=1e-5)
 
 
 def test_accuracy_weighs_the_words_that_rank_first():

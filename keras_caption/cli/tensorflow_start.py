@@ -1,14 +1,22 @@
 import os
+import platform
 import sys
 import tempfile
 
 
-def import_tensorflow_quietly() -> None:
+def choose_kernels() -> None:
+    """Ask for oneDNN, which TensorFlow leaves off on x86 CPUs without AVX-512 or the like."""
+    if platform.machine() == "x86_64" and sys.platform == "linux":
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def start_tensorflow() -> None:
     """Start TensorFlow without the notices that its C++ prints before any log level applies.
 
     Setting TF_CPP_MIN_LOG_LEVEL yourself shows them. If the start fails, they are shown too.
     """
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    choose_kernels()
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ or "tensorflow" in sys.modules:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
