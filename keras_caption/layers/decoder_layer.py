@@ -79,7 +79,8 @@ class DecoderLayer(keras.layers.Layer):
         images, _, hypotheses, _ = ops.shape(ancestry_bias)
         queries, keys, values = split_heads(self.query_key_value(words), images, self.heads, 3)
         cache = cache.with_step(keys, values, index)
-        attended, _ = attend(queries, *cache, ancestry_bias[..., : ops.shape(cache.keys)[2]])
+        bias = ancestry_bias[..., : ops.shape(cache.keys)[2]]
+        attended, _ = attend(queries, cache.keys, cache.values, bias)
         words = self.finish_self_attention(words, attended)
         packing = Packing(ops.zeros((images, hypotheses, 1)))
         return self._look_at_image(words, image, packing, training=False)[0], cache

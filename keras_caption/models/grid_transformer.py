@@ -133,7 +133,7 @@ class GridTransformer(CaptionModel):
             ),
         }[fusion]()
 
-        # Small, because when tied they are also noise in the logits, which rare words keep for long.
+        # Small, because when tied they are also noise in the logits, which rare words long keep.
         initializer = keras.initializers.RandomNormal(stddev=0.4 * width**-0.5)
         self.embedding = keras.layers.Embedding(vocabulary_size, width, initializer)
         self.word_codes = sinusoids(max_length, width)

@@ -1,0 +1,114 @@
+format_version: 1
+extends: null
+model: lstnet
+architecture:
+  width: 8
+  heads: 2
+  hidden_width: 8
+  dropout: 0.15
+  tie_embeddings: true
+  lsa_depthwise: true
+  decoder_layers: 1
+  encoder_layers: 3
+  pooled_grid: null
+  relative_positions: true
+  absolute_positions: true
+  lsa: true
+  lsa_branches:
+  - identity
+  - 1x1
+  - 3x3
+  lsa_arrangement: after
+  lsa_fused: false
+  fusion: lsf
+  fusion_weight: 0.2
+  fusion_batch_norm: true
+  shift_distance: 1
+init_from: null
+seed: 0
+data:
+  format: null
+  split_lists: null
+  image_column: null
+  caption_columns: null
+  split_column: null
+  delimiter: null
+  encoding: null
+  source: data
+  images: null
+  limit: 24
+features:
+  backbone: patches
+  grid: 2
+  precision: float32
+  file: null
+text:
+  mode: auto
+  min_count: null
+  max_length: 12
+augmentation:
+  mirror: false
+  crop: 1.0
+  rotation: 0.0
+  channel_dropout: 0.0
+cross_entropy:
+  epochs: 12
+  batch_size: 8
+  optimizer: adamw
+  learning_rate: 0.03
+  schedule: cosine
+  warmup_epochs: 0.5
+  milestones: {}
+  weight_decay: 0.05
+  betas:
+  - 0.9
+  - 0.98
+  clip_norm: 1.0
+  averaging: 0.0
+  patience: 3
+  label_smoothing: 0.1
+  captions_per_image: 5
+scst:
+  epochs: 0
+  batch_size: 8
+  optimizer: adamw
+  learning_rate: 0.003
+  schedule: cosine
+  warmup_epochs: 0.0
+  milestones: {}
+  weight_decay: 0.0
+  betas:
+  - 0.9
+  - 0.98
+  clip_norm: 1.0
+  averaging: 0.0
+  patience: 0
+  candidates: beam
+  count: 3
+  baseline: mean
+  cider_weight: 1.0
+  bleu_weight: 1.0
+  count_end: true
+decoding:
+  method: beam
+  beam_size: 3
+  n_best: 1
+  max_length: null
+  min_length: 6
+  length_penalty: 0.5
+  no_repeat_ngram: 0
+  temperature: 1.0
+  top_k: 0
+  top_p: 1.0
+  seed: 0
+scoring:
+  metrics:
+  - BLEU-4
+  - CIDEr
+  test: true
+runtime:
+  precision: float32
+  xla: false
+  strategy: auto
+  accumulation: 1
+  checkpoint_minutes: 3.0

@@ -1,0 +1,56 @@
+"""What the first release stored must open whole. Mend the code, never these samples."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import keras_caption as kc
+from keras_caption.backbones import load_backbone, resolve_backbone
+from keras_caption.images import load_image
+from keras_caption.model_file import load_model
+from keras_caption.training import extraction
+from keras_caption.training.checkpoint import Checkpoint
+from tests.formats.samples import FORMAT_1
+
+EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FORMAT_1, tmp_path / "copy"))
+    monkeypatch.setenv("KERAS_CAPTION_CACHE", str(Path("cache").resolve()))
+
+
+@pytest.mark.parametrize("name", ["lstnet", "merge-attn-after"])
+def test_a_model_gives_its_captions_and_its_checkpoint_fits(name):
+    blueprint, model = load_model(Path(name, "model.keras"))
+    found = kc.Captioner([(blueprint, model)]).candidates(sorted(Path("data").glob("test-*")))
+    expected = [[caption, pytest.approx(score, abs=1e-3)] for caption, score in EXPECTED[name]]
+    assert [[best.caption, best.score] for (best,) in found] == expected
+    saved = Checkpoint.load(kc.Run(name).checkpoint_path)
+    np.testing.assert_equal(model.get_weights(), saved.best_weights)
+
+
+def test_finished_runs_can_be_compared():
+    comparison = kc.compare(["lstnet", "merge-attn-after"])
+    assert [own["name"] for own in comparison.summary["variants"]] == ["lstnet", "merge-attn-after"]
+    assert comparison.report_path.is_file()
+
+
+def test_a_stopped_run_ends_where_an_unbroken_one_did():
+    assert Checkpoint.load(kc.Run("stopped").checkpoint_path).optimizer
+    run = kc.Experiment(out="stopped", resume=True).run()
+    assert [row["val_loss"] for row in run.history] == pytest.approx(EXPECTED["stopped"], abs=1e-3)
+
+
+def test_cached_features_are_found_and_right(monkeypatch):
+    monkeypatch.setattr(extraction, "load_backbone", lambda *_: pytest.fail("It extracted again."))
+    examples, spec = kc.load_dataset("data").examples, resolve_backbone("patches", grid=2)
+    store, failures = extraction.extract_features(examples, spec)
+    assert not failures
+    backbone = load_backbone(spec)
+    pixels = np.stack([backbone.prepare(load_image(example.path)) for example in examples])
+    np.testing.assert_allclose(store.read(examples), backbone.features(pixels), atol=1e-2)
