@@ -11,7 +11,8 @@ demo: .venv/installed
 	$(BIN)/python -m keras_caption.train --model lstnet
 
 # A process with one thread for each core is faster than one process with them all.
-PYTEST := OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 \
+	--dist loadfile --no-loadscope-reorder
 
 test: lint
 	$(PYTEST)

@@ -107,10 +107,10 @@ class Captioner:
         *,
         backbone_weights: PathLike | None = None,
     ) -> "Captioner":
-        """Load a `model.keras` or a run folder, several as an ensemble, or the starter model.
+        """Load a `model.keras` or a run folder, or several as an ensemble.
 
         Args:
-            path: With none, the starter model.
+            path: With none, the starter model, where the installation has one.
             backbone_weights: A folder with a copy of the backbone, for a machine with no network.
         """
         if not path and not STARTER_MODEL.exists():

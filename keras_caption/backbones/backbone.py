@@ -32,10 +32,20 @@ class Backbone:
         self.network = GridNetwork(spec, _build_tower(spec, precision, weights_file))
         pixels = tf.TensorSpec((None, spec.image_size, spec.image_size, 3), tf.uint8)
         self._compiled = tf.function(
-            lambda batch: tf.cast(self.network(batch), tf.float16),
+            lambda batch: tf.cast(self.network_for_tensorflow(batch), tf.float16),
             input_signature=[pixels],
             autograph=False,
         )
+
+    def network_for_tensorflow(self, pixels: tf.Tensor) -> tf.Tensor:
+        """`network`, but a lone picture goes through a ResNet twice over.
+
+        On AVX2, oneDNN convolves a batch of one hundreds of times more slowly than a batch of two.
+        """
+        if self.spec.family != "resnet":
+            return self.network(pixels)
+        count = tf.shape(pixels)[0]
+        return self.network(tf.concat([pixels, pixels[: tf.maximum(2 - count, 0)]], 0))[:count]
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """Squash an RGB picture to uint8 (S, S, 3). A crop would cut off what captions mention."""

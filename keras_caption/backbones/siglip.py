@@ -25,7 +25,8 @@ class Siglip(FrozenLayer):
         prefix = siglip_prefix(weights)
         kernel, bias = _pair(weights, f"{prefix}embeddings.patch_embedding")
         positions = weights[f"{prefix}embeddings.position_embedding.weight"]
-        self.kernel = self.hold(kernel.transpose(2, 3, 1, 0))
+        self.patch_size = kernel.shape[-1]
+        self.kernel = self.hold(kernel.transpose(2, 3, 1, 0).reshape(-1, len(bias)))
         self.positions = self.hold(positions + bias, "float32")
         places = itertools.takewhile(
             lambda place: f"{place}.mlp.fc1.weight" in weights.names,
@@ -39,9 +40,11 @@ class Siglip(FrozenLayer):
         self.shift = self.hold(shift, "float32")
 
     def call(self, pixels: Tensor) -> Tensor:
-        pixels = ops.cast(pixels, self.compute_dtype)
-        patches = ops.conv(pixels, self.kernel, self.kernel.shape[0], data_format="channels_last")
-        _, side, _, width = patches.shape
+        size, width = self.patch_size, self.kernel.shape[1]
+        side = pixels.shape[1] // size
+        pixels = ops.cast(pixels[:, : side * size, : side * size], self.compute_dtype)
+        patches = ops.swapaxes(ops.reshape(pixels, (-1, size, side, 3 * size)), 1, 2)
+        patches = ops.matmul(ops.reshape(patches, (-1, 3 * size * size)), self.kernel)
         x = ops.reshape(ops.cast(patches, "float32"), (-1, side * side, width)) + self.positions
         x = ops.reshape(x, (-1, width))
         for block in self.blocks:

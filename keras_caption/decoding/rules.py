@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_caption.decoding.settings import Decoding
-from keras_caption.text import END, SPECIAL_COUNT
+from keras_caption.text import END, PAD, SPECIAL_COUNT
 
 # Finite, so that sums and differences of impossible scores are never NaN.
 IMPOSSIBLE = -1e9
@@ -31,10 +31,12 @@ def _would_repeat(tokens: tf.Tensor, index: tf.Tensor, size: int, words: int) ->
     for offset in range(size - 1):
         recent = tf.gather(tokens, tf.maximum(index - size + 1 + offset, 0), axis=-1)
         matches &= tokens[..., offset : offset + windows] == recent[..., None]
-    followers = tf.reshape(tokens[..., size - 1 :], (-1, windows))
+    # ONNX's scatter overwrites where TensorFlow's adds. So all write 1, and a miss writes it to the
+    # padding token, which is forbidden anyway.
+    followers = tf.reshape(tf.where(matches, tokens[..., size - 1 :], PAD), (-1, windows))
     rows = tf.shape(followers)[0]
     cells = tf.reshape(followers + tf.range(rows)[:, None] * words, (-1, 1))
-    counts = tf.scatter_nd(cells, tf.reshape(tf.cast(matches, tf.float32), (-1,)), [rows * words])
+    counts = tf.scatter_nd(cells, tf.ones_like(cells[:, 0], tf.float32), [rows * words])
     return tf.reshape(counts, (-1, tokens.shape[1], words)) > 0
 
 

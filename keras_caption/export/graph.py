@@ -17,10 +17,11 @@ class CaptionGraph:
     model: Ensemble
     decoding: Decoding
 
-    def find(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+    def find(self, pixels: tf.Tensor, in_tensorflow: bool = False) -> dict[str, tf.Tensor]:
         """`tokens` (B, n_best, T) and `scores` (B, n_best) for uint8 pixels (B, S, S, 3)."""
+        network = self.backbone.network_for_tensorflow if in_tensorflow else self.backbone.network
         # The model was trained on features stored as float16, so it gets the same rounding here.
-        features = tf.cast(tf.cast(self.backbone.network(pixels), tf.float16), tf.float32)
+        features = tf.cast(tf.cast(network(pixels), tf.float16), tf.float32)
         memory = self.model.encode([features] * len(self.model.members))
         return search(self.model, memory, self.decoding)._asdict()
 
@@ -31,7 +32,7 @@ class CaptionGraph:
         side = self.backbone.spec.image_size
         pixels = tf.TensorSpec((batch_size, side, side, 3), tf.uint8, name="pixels")
         module = tf.Module()
-        module.caption = tf.function(function, [pixels], autograph=False)
+        module.caption = tf.function(lambda pixels: function(pixels), [pixels], autograph=False)
         # The bare variables: holding the Keras layers would save each layer's own graphs too.
         module.weights = list(module.caption.get_concrete_function().variables)
         return module

@@ -11,10 +11,11 @@ import keras
 from keras import ops
 
 from keras_caption.contract import Tensor
+from keras_caption.layers.grid_convolution import GridConvolution
 
 
-def convolution(channels: int, size: int) -> keras.layers.Conv2D:
-    return keras.layers.Conv2D(channels, size, padding="same", data_format="channels_last")
+def convolution(channels: int, size: int) -> GridConvolution:
+    return GridConvolution(size, use_bias=True, filters=channels)
 
 
 class SumFusion(keras.layers.Layer):

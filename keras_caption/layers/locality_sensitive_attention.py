@@ -6,12 +6,8 @@ from keras import ops
 
 from keras_caption.contract import Tensor
 from keras_caption.errors import ConfigError
-from keras_caption.layers.multi_scale_convolution import (
-    KERNEL_SIZES,
-    Branch,
-    GridConvolution,
-    MultiScaleConvolution,
-)
+from keras_caption.layers.grid_convolution import GridConvolution
+from keras_caption.layers.multi_scale_convolution import KERNEL_SIZES, Branch, MultiScaleConvolution
 
 
 @keras.saving.register_keras_serializable("keras_caption")

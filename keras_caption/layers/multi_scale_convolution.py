@@ -5,41 +5,13 @@ from typing import Any, Literal
 
 import keras
 import numpy as np
-from keras import ops
 
 from keras_caption.contract import Tensor
+from keras_caption.layers.grid_convolution import GridConvolution
 from keras_caption.layers.norms import batch_norm
 
 Branch = Literal["identity", "1x1", "3x3"]
 KERNEL_SIZES: dict[Branch, tuple[int, ...]] = {"identity": (), "1x1": (1,), "3x3": (1, 3)}
-
-
-class GridConvolution(keras.layers.Layer):
-    """A zero-padded convolution that keeps the shape (B, H, W, C), dense or depthwise."""
-
-    def __init__(self, size: int, depthwise: bool, use_bias: bool = False, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.size = size
-        self.depthwise = depthwise
-        self.use_bias = use_bias
-
-    def build(self, input_shape: tuple[int, ...]) -> None:
-        channels = input_shape[-1]
-        fan_in = 1 if self.depthwise else channels
-        self.kernel = self.add_weight(
-            shape=(self.size, self.size, fan_in, channels), initializer="lecun_uniform"
-        )
-        self.bias = self.add_weight((channels,), "zeros") if self.use_bias else None
-
-    def call(self, grid: Tensor) -> Tensor:
-        if not self.depthwise:
-            result = ops.conv(grid, self.kernel, padding="same", data_format="channels_last")
-        elif self.size == 1:
-            result = grid * self.kernel[0, 0, 0]
-        else:
-            kernel = ops.swapaxes(self.kernel, 2, 3)
-            result = ops.depthwise_conv(grid, kernel, padding="same", data_format="channels_last")
-        return result + self.bias if self.use_bias else result
 
 
 class ConvolutionBranch(keras.layers.Layer):

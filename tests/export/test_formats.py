@@ -70,13 +70,14 @@ def test_the_manuals_examples_print_the_python_caption(written, photos, monkeypa
     assert capsys.readouterr().out == f"{exported.checked[0].python.caption}\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["transformer", "merge-attn-before"])
 def test_the_other_models_convert_with_greedy_search(name, photos, tmp_path):
     captioner = Captioner([tiny_member(name)])
     assert_agrees(export(captioner, "litert", tmp_path / "out", check=photos, method="greedy"))
 
 
-@pytest.mark.parametrize("form", ["onnx", "litert"])
+@pytest.mark.parametrize("form", [pytest.param("onnx", marks=pytest.mark.slow), "litert"])
 @pytest.mark.parametrize("tower", [TinyResNet, TinySiglip])
 def test_pretrained_backbones_convert(tower, form, photos, tmp_path):
     backbone = resolve_backbone(str(tower().save(tmp_path / "weights")), grid=2)

@@ -23,7 +23,7 @@ class PixelBackbone:
         self.loads = self.views = 0
         self.interrupt_after = None
 
-    def load(self, spec, precision):
+    def load(self, spec, precision, weights):
         self.loads += 1
         return self
 
@@ -94,7 +94,7 @@ def test_a_moved_image_is_reused_and_a_changed_one_is_not(backbone, tmp_path):
 
 
 def test_an_image_that_changes_during_extraction_is_not_cached(backbone, tmp_path, monkeypatch):
-    def change_then_load(spec, precision):
+    def change_then_load(spec, precision, weights):
         Image.fromarray(pixels(99)).save(tmp_path / "0.png")
         return backbone
 

@@ -20,17 +20,20 @@ from tests.models.helpers import (
 pytestmark = every_model
 
 
-def test_teacher_forced_logits_under_xla_equal_eager_decode(name):
+def test_teacher_forced_logits_and_attention_under_xla_equal_eager(name):
     # Training compiles `decode_at`, which shares all its work with `decode`.
     model = tiny_model(name)
     positions, real = ragged_positions(TOKENS.shape, filler=3)
 
     @tf.function(jit_compile=True, autograph=False)
     def compiled(features, tokens, positions):
-        return model.decode_at(model.encode(features), tokens, positions)
+        memory = model.encode(features)
+        return model.decode_at(memory, tokens, positions), model.attention(memory, tokens)
 
     expected = logits_of(model).reshape(TOKENS.size, -1)[positions[real]]
-    assert_close(compiled(FEATURES, TOKENS, positions).numpy()[real], expected)
+    logits, maps = compiled(FEATURES, TOKENS, positions)
+    assert_close(logits.numpy()[real], expected)
+    tf.nest.map_structure(assert_close, maps, model.attention(model.encode(FEATURES), TOKENS))
 
 
 def test_search_under_xla_equals_eager_and_its_scores_are_those_of_decode(name):

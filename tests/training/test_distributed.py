@@ -86,6 +86,7 @@ def test_two_workers_of_which_only_the_chief_writes(single, tmp_path):
     assert not outs[1].exists()
 
 
+@pytest.mark.slow
 def test_the_job_of_a_killed_worker_resumes(single, tmp_path):
     name, reference = single
     job = [tmp_path] * 2, MODELS[name], name

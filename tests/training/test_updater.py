@@ -17,6 +17,10 @@ WEIGHTS = np.array([[0.5, -1.0], [2.0, 9.0]])
 SMALL = {
     "own": {"batch_norm": False},
     "lstnet": {"width": 8, "heads": 2, "hidden_width": 8, "decoder_layers": 1},
+    "transformer": {
+        **{"width": 8, "heads": 2, "hidden_width": 8, "encoder_layers": 1, "decoder_layers": 1},
+        "lsa": True,
+    },
     "merge-attn-after": {"text_units": 8, "merge_units": 8},
 }
 
@@ -76,7 +80,9 @@ def test_dropout_follows_from_the_seed_alone():
     assert (first != other).any()
 
 
-@pytest.mark.parametrize("name", ["lstnet", "merge-attn-after"])
+@pytest.mark.parametrize(
+    "name", ["transformer", "merge-attn-after", pytest.param("lstnet", marks=pytest.mark.slow)]
+)
 def test_xla_takes_the_same_step_as_the_graph(name):
     compiled = descent(updater_of(name, xla=True, capacity=12))
     np.testing.assert_allclose(compiled, descent(updater_of(name)), atol=2e-4)
