@@ -119,6 +119,8 @@ def evaluate_predictions(
     if not examples:
         raise DataError("There are no predictions to score.")
     found_in = {example.split for example in examples}
+    if len(examples) == len(dataset.examples) and len(found_in) > 1:
+        split = "all"
     split = split or "+".join(name for name in SPLITS if name in found_in)
     chosen = [captions[example] for example in examples]
     return evaluate_captions(dataset, split, examples, chosen, "as given", metrics, mode)

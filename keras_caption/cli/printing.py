@@ -21,7 +21,7 @@ def print_scores(summary: Mapping[str, Any]) -> None:
         f"  {statistics['distinct']:.0f}% distinct, {statistics['mean_length']:.1f} tokens long, "
         f"{statistics['bad_endings']:.1f}% bad endings"
     )
-    if not summary["official_splits"]:
+    if not summary["official_splits"] and summary["split"] != "all":
         print("  The split was made here, so these scores are not comparable with published ones.")
 
 
