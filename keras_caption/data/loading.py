@@ -48,9 +48,9 @@ def load_dataset(
             listed in the result's `problems`.
 
     Example:
-        >>> dataset = load_dataset("kaggle/captions.txt", split_lists="flickr8k")
+        >>> dataset = load_dataset("demo")
         >>> len(dataset.split("test"))
-        1000
+        100
     """
     chosen = checked_options(options)
     if source == "demo":
