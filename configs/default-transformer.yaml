@@ -17,5 +17,6 @@ cross_entropy:
 scst:
   epochs: 2
   learning_rate: 7e-5
+  averaging: 0.998  # The last weights overfit a few thousand images.
 decoding:
   length_penalty: 0.5

@@ -28,6 +28,10 @@ NO_SCST = {"scst.epochs": 0}
 SMALL_TRANSFORMER = {
     "architecture": {"width": 16, "heads": 2, "hidden_width": 16, "decoder_layers": 1}
 }
+SHALLOW_LSTNET = SMALL_TRANSFORMER | {
+    "architecture.encoder_layers": 1,
+    "architecture.fusion": "sum",
+}
 
 
 def experiment(out, settings=None, model="own", **arguments):

@@ -68,7 +68,7 @@ def test_sigkill_at_twenty_random_points(tmp_path):
     ranges = {"step": (2, 7), "save": (4, 9), "after": (50, 400)}
     kills = [(place, chance.randint(*ranges[place])) for place in [*ranges] * 7][:20]
     longer = {"data.limit": 64, "cross_entropy.epochs": 3, "scst.epochs": 9, "scst.averaging": 0.5}
-    stages = survives_kills(tmp_path, kills, ALL_STATE | tiny.SMALL_TRANSFORMER | longer, "lstnet")
+    stages = survives_kills(tmp_path, kills, ALL_STATE | tiny.SHALLOW_LSTNET | longer, "lstnet")
     assert min(stages.count(0), stages.count(1)) >= 4
 
 

@@ -36,8 +36,7 @@ def test_caption_your_photo(tmp_path):
 
 
 def test_train_lstnet(tmp_path):
-    shallow = {"architecture.encoder_layers": 1, "architecture.fusion": "sum"}
-    settings = SMALL | tiny.SMALL_TRANSFORMER | shallow
+    settings = SMALL | tiny.SHALLOW_LSTNET
     printed, kinds = executed("2-train-lstnet", tmp_path, DATA="demo", SETTINGS=settings)
     assert "scst           epoch 1: validation CIDEr" in printed
     assert {"image/png", "text/html"} <= kinds

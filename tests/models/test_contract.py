@@ -12,6 +12,7 @@ from tests.models.helpers import (
     MAX_LENGTH,
     TOKENS,
     every_model,
+    fresh_model,
     logits_of,
     ragged_positions,
     random_tokens,
@@ -106,6 +107,12 @@ def test_a_caption_depends_on_its_own_image_and_on_no_neighbour(name):
 def test_calling_the_model_is_encode_then_decode(name):
     model = tiny_model(name)
     assert_close(model((FEATURES, TOKENS)), logits_of(model))
+
+
+def test_layer_names_do_not_depend_on_earlier_models(name):
+    # Names decide the order of TensorFlow's sums, and so whether a resumed run is exact.
+    first, second = ([own.name for own in m.layers] for m in (tiny_model(name), fresh_model(name)))
+    assert first == second
 
 
 def test_the_training_flag_reaches_dropout(name):
