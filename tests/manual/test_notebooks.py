@@ -1,4 +1,4 @@
-"""Each notebook in a real kernel, with a cell after its parameters that shrinks the work."""
+"""Each notebook in a real kernel, with its parameters set to shrink the work."""
 
 import shutil
 
