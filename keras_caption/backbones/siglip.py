@@ -15,6 +15,9 @@ from keras_caption.backbones.weights import Weights
 from keras_caption.contract import Tensor
 
 NORM_EPSILON = 1e-6
+# The tanh form of GELU is x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x ** 3).
+GELU_LINEAR = (8 / np.pi) ** 0.5
+GELU_CUBIC = 0.044715 * GELU_LINEAR
 
 
 class Siglip(FrozenLayer):
@@ -89,12 +92,18 @@ class Linear(FrozenLayer):
     def __init__(self, kernel: np.ndarray, bias: np.ndarray, precision: str) -> None:
         super().__init__(precision)
         self.kernel = self.hold(kernel.T)
-        self.bias = self.hold(bias)
+        self.fuses = precision != "float32"
+        self.bias = self.hold(bias if self.fuses else -bias)
 
     def call(self, x: Tensor, gelu: bool = False) -> Tensor:
-        x = ops.add(ops.matmul(ops.cast(x, self.compute_dtype), self.kernel), self.bias)
-        # TensorFlow fuses the GELU into the product only if the two share a name scope.
-        return ops.gelu(x, approximate=True) if gelu else x
+        x = ops.matmul(ops.cast(x, self.compute_dtype), self.kernel)
+        if self.fuses:
+            x = ops.add(x, self.bias)
+            # TensorFlow fuses the GELU into the product only if the two share a name scope.
+            return ops.gelu(x, approximate=True) if gelu else x
+        # A subtraction is not fused, and oneDNN's fused product is far slower on AVX2.
+        x = ops.subtract(x, self.bias)
+        return x * ops.sigmoid(x * (GELU_LINEAR + GELU_CUBIC * ops.square(x))) if gelu else x
 
 
 def _pair(weights: Weights, place: str) -> tuple[np.ndarray, np.ndarray]:
