@@ -51,5 +51,6 @@ def _closest_reference_length(comparison: Comparison) -> np.ndarray:
     lengths = comparison.references.lengths[reference]
     distance = np.abs(lengths - comparison.lengths[candidate])
     # Of two references that are equally close, the shorter one counts.
-    ranked = lengths[np.lexsort((lengths, distance, candidate))]
-    return ranked[np.diff(candidate, prepend=-1) != 0]
+    span = lengths.max(initial=0) + 1
+    firsts = np.searchsorted(candidate, np.arange(len(comparison.lengths)))
+    return np.minimum.reduceat(distance * span + lengths, firsts) % span

@@ -65,6 +65,7 @@ class _Table:
     idf: np.ndarray  # By id.
     postings: np.ndarray  # Sorted codes of (image, n-gram, reference), see `_posting`.
     counts: np.ndarray  # By posting.
+    sharers: np.ndarray  # At an image's first posting of an n-gram, how many it has of that one.
     norms: np.ndarray  # By reference.
 
 
@@ -107,8 +108,8 @@ class ReferenceIndex:
             image = images[candidate[known]]
             lowest = self._posting(image, ids[known], len(table.keys))
             start = np.searchsorted(table.postings, lowest)
-            stop = np.searchsorted(table.postings, lowest + self._slots)
-            owner, posting = _expand(start, stop - start)
+            is_in_image = table.postings[start] < lowest + self._slots
+            owner, posting = _expand(start, table.sharers[start] * is_in_image)
             reference = self._first[image[owner]] + table.postings[posting] - lowest[owner]
             overlaps.append(
                 Overlap(
@@ -138,7 +139,12 @@ class ReferenceIndex:
         idf = np.log(len(self.per_image) / np.bincount(ids[first_in_image]))
         reference = self._first[postings // (self._slots * len(keys))] + postings % self._slots
         squares = np.bincount(reference, (counts * idf[ids]) ** 2, len(self.lengths))
-        return _Table(keys, idf, postings, counts, np.sqrt(squares))
+        firsts = np.flatnonzero(first_in_image)
+        sharers = np.zeros(len(postings) + 1, np.int32)
+        sharers[firsts] = np.diff(firsts, append=len(postings))
+        # One more posting, which nothing matches, for the searches that pass the last.
+        postings = np.append(postings, np.iinfo(np.int64).max)
+        return _Table(keys, idf, postings, counts, sharers, np.sqrt(squares))
 
     def _number(self, candidates: Sentences) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each order, every n-gram's candidate and id. New n-grams get ids past the table."""
