@@ -39,6 +39,7 @@ class BackboneSpec:
         grid: Features are pooled to this many cells a side.
         channels: Numbers per cell.
         attention_heads: For SigLIP, whose weights do not show it.
+        pooled_vector: The second half of each cell's channels is SigLIP's vector for the picture.
     """
 
     name: str
@@ -53,6 +54,7 @@ class BackboneSpec:
     grid: int
     channels: int
     attention_heads: int | None = None
+    pooled_vector: bool = False
 
     def __post_init__(self) -> None:
         sizes = (self.image_size, self.grid, self.channels)
@@ -82,7 +84,10 @@ class BackboneSpec:
         return f"{self.family}-{digest[:16]}"
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
+        values = dataclasses.asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
+        if not self.pooled_vector:
+            del values["pooled_vector"]  # The fingerprints that name existing caches lack the key.
+        return values
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "BackboneSpec":
@@ -116,8 +121,11 @@ def list_backbones() -> dict[str, str]:
     }
 
 
-def resolve_backbone(name: str, grid: int = 7) -> BackboneSpec:
-    """Identify a backbone by name, hub id or folder, downloading its files if they are absent."""
+def resolve_backbone(name: str, grid: int = 7, pooled_vector: bool = False) -> BackboneSpec:
+    """Identify a backbone by name, hub id or folder, downloading its files if they are absent.
+
+    `pooled_vector` changes nothing for a backbone that has none.
+    """
     if name == "patches":
         found, source, revision, checksum = PATCHES, None, None, None
     else:
@@ -126,6 +134,7 @@ def resolve_backbone(name: str, grid: int = 7) -> BackboneSpec:
         source, revision, checksum = checkpoint.source, checkpoint.revision, checkpoint.checksum()
     if not 1 <= grid <= found.side:
         raise ConfigError(f"The grid of '{name}' can be 1 to {found.side} cells wide, not {grid}.")
+    pooled_vector = pooled_vector and found.has_pooled_vector
     return BackboneSpec(
         name=name,
         family=found.family,
@@ -137,8 +146,9 @@ def resolve_backbone(name: str, grid: int = 7) -> BackboneSpec:
         mean=found.mean,
         std=found.std,
         grid=grid,
-        channels=found.channels,
+        channels=2 * found.channels if pooled_vector else found.channels,
         attention_heads=found.attention_heads,
+        pooled_vector=pooled_vector,
     )
 
 

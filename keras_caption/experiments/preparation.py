@@ -55,7 +55,9 @@ class Materials:
             self.imported.require([*self.examples["train"], *self.examples["val"], *tested])
             backbone, shape = None, self.imported.shape
         else:
-            backbone = resolve_backbone(str(features.backbone), features.grid)
+            backbone = resolve_backbone(
+                str(features.backbone), features.grid, features.pooled_vector
+            )
             shape = backbone.shape
         if recipe.augmentation.needs_grid and len(shape) != 3:
             raise ConfigError("These features are regions: they cannot be cropped or rotated.")

@@ -126,7 +126,11 @@ def _inherited(init_from: str) -> dict[str, Any]:
     if spec := saved.backbone:
         is_folder = spec.source and not spec.revision
         backbone = spec.source if is_folder else spec.name
-        values |= {"features.backbone": backbone, "features.grid": spec.grid}
+        values["features"] = {
+            "backbone": backbone,
+            "grid": spec.grid,
+            "pooled_vector": spec.pooled_vector,
+        }
     return values
 
 

@@ -21,7 +21,7 @@ class SavedModel(Format):
 
     def write(self, graph: CaptionGraph, spelling: Spelling, path: Path) -> None:
         def caption(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-            found = graph.find(pixels, in_tensorflow=True)
+            found = graph.find_in(graph.backbone.network_for_tensorflow(pixels))
             return {**found, "captions": spell(found["tokens"], spelling)}
 
         module = graph.as_module(caption)

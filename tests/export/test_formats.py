@@ -1,7 +1,6 @@
 """Real conversions of tiny models, held equal to the Python captions."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from keras_caption.export.exporting import FORMATS, export
 from keras_caption.images import load_image
 from tests.backbones.checkpoints import TinyResNet, TinySiglip
 from tests.export.tiny import PATCHES, VOCABULARY, tiny_member
+from tests.manual.pages import blocks
 
 MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
 NAMES_IN_MANUAL = {
@@ -64,7 +64,7 @@ def test_the_manuals_examples_print_the_python_caption(written, photos, monkeypa
     _, exported = written
     monkeypatch.chdir(exported.path.parent)
     shutil.copy(photos[0], "photo.jpg")
-    helpers, *examples = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    helpers, *examples = blocks(MANUAL, "python")
     (example,) = (own for own in examples if f'"{exported.path.name}"' in own)
     exec(helpers + example, {})
     assert capsys.readouterr().out == f"{exported.checked[0].python.caption}\n"
@@ -80,7 +80,7 @@ def test_the_other_models_convert_with_greedy_search(name, photos, tmp_path):
 @pytest.mark.parametrize("form", [pytest.param("onnx", marks=pytest.mark.slow), "litert"])
 @pytest.mark.parametrize("tower", [TinyResNet, TinySiglip])
 def test_pretrained_backbones_convert(tower, form, photos, tmp_path):
-    backbone = resolve_backbone(str(tower().save(tmp_path / "weights")), grid=2)
+    backbone = resolve_backbone(tower().save(tmp_path / "weights"), grid=2, pooled_vector=True)
     captioner = Captioner([tiny_member("merge-lstm", backbone)])
     assert_agrees(export(captioner, form, tmp_path / "out", check=photos, method="greedy"))
 
