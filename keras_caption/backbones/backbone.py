@@ -13,7 +13,6 @@ from keras_caption.backbones.patches import PatchFeatures
 from keras_caption.backbones.pooling import adaptive_average_pool
 from keras_caption.backbones.resnet import ResNet
 from keras_caption.backbones.siglip import Siglip
-from keras_caption.backbones.siglip_head import SiglipHead
 from keras_caption.backbones.spec import BackboneSpec
 from keras_caption.backbones.weights import Weights
 from keras_caption.contract import Tensor
@@ -30,7 +29,7 @@ class Backbone:
 
     def __init__(self, spec: BackboneSpec, precision: str, weights_file: Path | None) -> None:
         self.spec = spec
-        self.network = GridNetwork(spec, *_build_parts(spec, precision, weights_file))
+        self.network = GridNetwork(spec, _build_tower(spec, precision, weights_file))
         pixels = tf.TensorSpec((None, spec.image_size, spec.image_size, 3), tf.uint8)
         self._compiled = tf.function(
             lambda batch: tf.cast(self.network_for_tensorflow(batch), tf.float16),
@@ -67,37 +66,23 @@ class Backbone:
 
 
 class GridNetwork(FrozenLayer):
-    """Normalises pixels, runs a tower, and averages its output to the grid.
+    """Normalises pixels, runs a tower, and averages its output to the grid."""
 
-    With a head, that head's vector for the whole picture follows each cell's own channels.
-    """
-
-    def __init__(
-        self, spec: BackboneSpec, tower: keras.layers.Layer, head: keras.layers.Layer | None = None
-    ) -> None:
+    def __init__(self, spec: BackboneSpec, tower: keras.layers.Layer) -> None:
         super().__init__("float32")
         self.spec = spec
         self.tower = tower
-        self.head = head
 
     def call(self, pixels: Tensor) -> Tensor:
         mean, std = np.array([self.spec.mean, self.spec.std], np.float32)
         normalised = (ops.cast(pixels, "float32") - 255 * mean) / (255 * std)
-        fine = ops.cast(self.tower(normalised), "float32")
-        cells = adaptive_average_pool(fine, self.spec.grid)
-        if self.head is None:
-            return cells
-        everywhere = ops.tile(self.head(fine)[:, None, None], (1, *self.spec.shape[:2], 1))
-        return ops.concatenate([cells, everywhere], axis=-1)
+        return adaptive_average_pool(ops.cast(self.tower(normalised), "float32"), self.spec.grid)
 
 
-def _build_parts(spec: BackboneSpec, precision: str, file: Path | None) -> list[keras.layers.Layer]:
-    """The tower, and the head if one is wanted."""
+def _build_tower(spec: BackboneSpec, precision: str, file: Path | None) -> keras.layers.Layer:
     if file is None:
-        return [PatchFeatures()]
-    weights = Weights(file)
+        return PatchFeatures()
     if spec.family == "resnet":
-        return [ResNet(weights, precision)]
+        return ResNet(Weights(file), precision)
     assert spec.attention_heads is not None
-    tower = Siglip(weights, spec.attention_heads, precision)
-    return [tower, SiglipHead(weights, spec.attention_heads)] if spec.pooled_vector else [tower]
+    return Siglip(Weights(file), spec.attention_heads, precision)

@@ -28,7 +28,6 @@ class Description:
     side: int
     channels: int
     attention_heads: int | None = None
-    has_pooled_vector: bool = False
 
 
 PATCHES = Description("patches", 56, "bilinear", (0.0,) * 3, (1.0,) * 3, side=7, channels=256)
@@ -111,7 +110,6 @@ def _siglip(checkpoint: Checkpoint, config: dict[str, Any]) -> Description:
         side=math.isqrt(positions),
         channels=channels,
         attention_heads=int(config.get("num_attention_heads", 12)),
-        has_pooled_vector=f"{siglip_prefix(weights)}head.probe" in weights.names,
     )
 
 

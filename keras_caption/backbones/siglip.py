@@ -11,15 +11,13 @@ from keras import ops
 
 from keras_caption.backbones.families import siglip_prefix
 from keras_caption.backbones.frozen import FrozenLayer
-from keras_caption.backbones.siglip_parts import (
-    Linear,
-    Perceptron,
-    absorb_norm,
-    standardise,
-    weight_and_bias,
-)
 from keras_caption.backbones.weights import Weights
 from keras_caption.contract import Tensor
+
+NORM_EPSILON = 1e-6
+# The tanh form of GELU is x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x ** 3).
+GELU_LINEAR = (8 / np.pi) ** 0.5
+GELU_CUBIC = 0.044715 * GELU_LINEAR
 
 
 class Siglip(FrozenLayer):
@@ -28,7 +26,7 @@ class Siglip(FrozenLayer):
     def __init__(self, weights: Weights, heads: int, precision: str) -> None:
         super().__init__(precision)
         prefix = siglip_prefix(weights)
-        kernel, bias = weight_and_bias(weights, f"{prefix}embeddings.patch_embedding")
+        kernel, bias = _pair(weights, f"{prefix}embeddings.patch_embedding")
         positions = weights[f"{prefix}embeddings.position_embedding.weight"]
         self.patch_size = kernel.shape[-1]
         self.kernel = self.hold(kernel.transpose(2, 3, 1, 0).reshape(-1, len(bias)))
@@ -40,7 +38,7 @@ class Siglip(FrozenLayer):
         self.blocks = [
             EncoderBlock(weights, place, heads, len(positions), precision) for place in places
         ]
-        scale, shift = weight_and_bias(weights, f"{prefix}post_layernorm")
+        scale, shift = _pair(weights, f"{prefix}post_layernorm")
         self.scale = self.hold(scale, "float32")
         self.shift = self.hold(shift, "float32")
 
@@ -54,7 +52,7 @@ class Siglip(FrozenLayer):
         x = ops.reshape(x, (-1, width))
         for block in self.blocks:
             x = block(x)
-        return ops.reshape(standardise(x) * self.scale + self.shift, (-1, side, side, width))
+        return ops.reshape(_standardise(x) * self.scale + self.shift, (-1, side, side, width))
 
 
 class EncoderBlock(FrozenLayer):
@@ -64,20 +62,21 @@ class EncoderBlock(FrozenLayer):
         self, weights: Weights, place: str, heads: int, patches: int, precision: str
     ) -> None:
         super().__init__(precision)
-        query, key, value = (
-            weight_and_bias(weights, f"{place}.self_attn.{part}_proj") for part in "qkv"
-        )
+        query, key, value = (_pair(weights, f"{place}.self_attn.{part}_proj") for part in "qkv")
         self.heads, self.patches, self.head_width = heads, patches, len(query[1]) // heads
         query = (query[0] * self.head_width**-0.5, query[1] * self.head_width**-0.5)
         kernel, bias = (np.concatenate(parts) for parts in zip(query, key, value, strict=True))
-        norm = weight_and_bias(weights, f"{place}.layer_norm1")
-        self.qkv = Linear(*absorb_norm(kernel, bias, *norm), precision)
-        self.merge = Linear(*weight_and_bias(weights, f"{place}.self_attn.out_proj"), precision)
-        self.perceptron = Perceptron(weights, f"{place}.layer_norm2", f"{place}.mlp", precision)
+        norm1, norm2 = (_pair(weights, f"{place}.layer_norm{index}") for index in (1, 2))
+        self.qkv = Linear(*_absorb_norm(kernel, bias, *norm1), precision)
+        self.merge = Linear(*_pair(weights, f"{place}.self_attn.out_proj"), precision)
+        self.expand = Linear(*_absorb_norm(*_pair(weights, f"{place}.mlp.fc1"), *norm2), precision)
+        self.reduce = Linear(*_pair(weights, f"{place}.mlp.fc2"), precision)
 
     def call(self, x: Tensor) -> Tensor:
-        attended = self._attend(self.qkv(standardise(x)))
-        return self.perceptron(x + ops.cast(self.merge(attended), "float32"))
+        attended = self._attend(self.qkv(_standardise(x)))
+        x = x + ops.cast(self.merge(attended), "float32")
+        hidden = self.expand(_standardise(x), gelu=True)
+        return x + ops.cast(self.reduce(hidden), "float32")
 
     def _attend(self, qkv: Tensor) -> Tensor:
         qkv = ops.reshape(qkv, (-1, self.patches, 3, self.heads, self.head_width))
@@ -85,3 +84,39 @@ class EncoderBlock(FrozenLayer):
         attention = ops.softmax(ops.matmul(query, ops.transpose(key, (0, 1, 3, 2))))
         attended = ops.transpose(ops.matmul(attention, value), (0, 2, 1, 3))
         return ops.reshape(attended, (-1, self.heads * self.head_width))
+
+
+class Linear(FrozenLayer):
+    """A product and a bias, from a kernel in PyTorch's order (outputs, inputs)."""
+
+    def __init__(self, kernel: np.ndarray, bias: np.ndarray, precision: str) -> None:
+        super().__init__(precision)
+        self.kernel = self.hold(kernel.T)
+        self.fuses = precision != "float32"
+        self.bias = self.hold(bias if self.fuses else -bias)
+
+    def call(self, x: Tensor, gelu: bool = False) -> Tensor:
+        x = ops.matmul(ops.cast(x, self.compute_dtype), self.kernel)
+        if self.fuses:
+            x = ops.add(x, self.bias)
+            # TensorFlow fuses the GELU into the product only if the two share a name scope.
+            return ops.gelu(x, approximate=True) if gelu else x
+        # A subtraction is not fused, and oneDNN's fused product is far slower on AVX2.
+        x = ops.subtract(x, self.bias)
+        return x * ops.sigmoid(x * (GELU_LINEAR + GELU_CUBIC * ops.square(x))) if gelu else x
+
+
+def _pair(weights: Weights, place: str) -> tuple[np.ndarray, np.ndarray]:
+    return weights[f"{place}.weight"], weights[f"{place}.bias"]
+
+
+def _absorb_norm(
+    kernel: np.ndarray, bias: np.ndarray, scale: np.ndarray, shift: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Move a layer norm's scale and shift into the linear layer that follows it."""
+    return kernel * scale, bias + kernel @ shift
+
+
+def _standardise(x: Tensor) -> Tensor:
+    centred = x - ops.mean(x, axis=-1, keepdims=True)
+    return centred * ops.rsqrt(ops.mean(ops.square(centred), axis=-1, keepdims=True) + NORM_EPSILON)

@@ -39,7 +39,6 @@ class BackboneSpec:
         grid: Features are pooled to this many cells a side.
         channels: Numbers per cell.
         attention_heads: For SigLIP, whose weights do not show it.
-        pooled_vector: The second half of each cell's channels is SigLIP's vector for the picture.
     """
 
     name: str
@@ -54,7 +53,6 @@ class BackboneSpec:
     grid: int
     channels: int
     attention_heads: int | None = None
-    pooled_vector: bool = False
 
     def __post_init__(self) -> None:
         sizes = (self.image_size, self.grid, self.channels)
@@ -84,10 +82,7 @@ class BackboneSpec:
         return f"{self.family}-{digest[:16]}"
 
     def to_dict(self) -> dict[str, Any]:
-        values = dataclasses.asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
-        if not self.pooled_vector:
-            del values["pooled_vector"]  # The fingerprints that name existing caches lack the key.
-        return values
+        return dataclasses.asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "BackboneSpec":
@@ -121,11 +116,8 @@ def list_backbones() -> dict[str, str]:
     }
 
 
-def resolve_backbone(name: str, grid: int = 7, pooled_vector: bool = False) -> BackboneSpec:
-    """Identify a backbone by name, hub id or folder, downloading its files if they are absent.
-
-    `pooled_vector` changes nothing for a backbone that has none.
-    """
+def resolve_backbone(name: str, grid: int = 7) -> BackboneSpec:
+    """Identify a backbone by name, hub id or folder, downloading its files if they are absent."""
     if name == "patches":
         found, source, revision, checksum = PATCHES, None, None, None
     else:
@@ -134,7 +126,6 @@ def resolve_backbone(name: str, grid: int = 7, pooled_vector: bool = False) -> B
         source, revision, checksum = checkpoint.source, checkpoint.revision, checkpoint.checksum()
     if not 1 <= grid <= found.side:
         raise ConfigError(f"The grid of '{name}' can be 1 to {found.side} cells wide, not {grid}.")
-    pooled_vector = pooled_vector and found.has_pooled_vector
     return BackboneSpec(
         name=name,
         family=found.family,
@@ -146,9 +137,8 @@ def resolve_backbone(name: str, grid: int = 7, pooled_vector: bool = False) -> B
         mean=found.mean,
         std=found.std,
         grid=grid,
-        channels=2 * found.channels if pooled_vector else found.channels,
+        channels=found.channels,
         attention_heads=found.attention_heads,
-        pooled_vector=pooled_vector,
     )
 
 

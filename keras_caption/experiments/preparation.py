@@ -55,9 +55,7 @@ class Materials:
             self.imported.require([*self.examples["train"], *self.examples["val"], *tested])
             backbone, shape = None, self.imported.shape
         else:
-            backbone = resolve_backbone(
-                str(features.backbone), features.grid, features.pooled_vector
-            )
+            backbone = resolve_backbone(str(features.backbone), features.grid)
             shape = backbone.shape
         if recipe.augmentation.needs_grid and len(shape) != 3:
             raise ConfigError("These features are regions: they cannot be cropped or rotated.")

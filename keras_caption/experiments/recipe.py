@@ -33,8 +33,6 @@ class Features(Settings):
     Attributes:
         backbone: A name, hub id or folder. By default, the model's own choice.
         grid: Cells a side.
-        pooled_vector: Give each cell SigLIP's vector for the whole picture too. Other backbones
-            have none, and ignore it.
         precision: Of the backbone, for the training and validation images. Test images always get
             float32, as new pictures do.
         file: An HDF5 file of features, in place of a backbone.
@@ -42,7 +40,6 @@ class Features(Settings):
 
     backbone: str | None = None
     grid: PositiveInt = 7
-    pooled_vector: bool = False
     precision: Literal["float32", "bfloat16", "float16"] = "float32"
     file: str | None = None
 

@@ -145,15 +145,10 @@ class TinySiglip:
             shapes |= {f"{at}.layer_norm1": (width,), f"{at}.layer_norm2": (width,)}
             shapes |= {f"{at}.self_attn.{p}_proj": (width, width) for p in ("q", "k", "v", "out")}
             shapes |= {f"{at}.mlp.fc1": (20, width), f"{at}.mlp.fc2": (width, 20)}
-        shapes |= {"head.attention.out_proj": (width, width), "head.layernorm": (width,)}
-        shapes |= {"head.mlp.fc1": (20, width), "head.mlp.fc2": (width, 20)}
         self.tensors = {"embeddings.position_embedding.weight": rng.normal(size=(36, width))}
         for name, shape in shapes.items():
             self.tensors[f"{name}.weight"] = rng.normal(size=shape) / np.sqrt(np.prod(shape[1:]))
             self.tensors[f"{name}.bias"] = rng.normal(0, 0.3, shape[0])
-        self.tensors["head.probe"] = rng.normal(size=(1, 1, width))
-        self.tensors["head.attention.in_proj_weight"] = rng.normal(0, 0.5, (3 * width, width))
-        self.tensors["head.attention.in_proj_bias"] = rng.normal(0, 0.3, 3 * width)
 
     def __call__(self, pixels):
         patches = windows(normalise(pixels), self.patch, stride=self.patch, pad=0)
@@ -162,20 +157,11 @@ class TinySiglip:
         x = x + self.tensors["embeddings.position_embedding.weight"]
         for index in range(self.depth):
             at = f"encoder.layers.{index}"
-            y = self._norm(x, f"{at}.layer_norm1")
-            parts = [self._linear(y, f"{at}.self_attn.{p}_proj") for p in "qkv"]
-            x = x + self._attention(parts, f"{at}.self_attn")
-            x = x + self._mlp(self._norm(x, f"{at}.layer_norm2"), f"{at}.mlp")
+            x = x + self._attention(self._norm(x, f"{at}.layer_norm1"), f"{at}.self_attn")
+            y = self._linear(self._norm(x, f"{at}.layer_norm2"), f"{at}.mlp.fc1")
+            y = y / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3)))
+            x = x + self._linear(y, f"{at}.mlp.fc2")
         return self._norm(x, "post_layernorm").reshape(self.side, self.side, -1)
-
-    def pooled_vector(self, pixels):
-        tokens = self(pixels).reshape(-1, self.width)
-        kernels = np.split(self.tensors["head.attention.in_proj_weight"], 3)
-        biases = np.split(self.tensors["head.attention.in_proj_bias"], 3)
-        inputs = self.tensors["head.probe"][0], tokens, tokens
-        parts = [x @ k.T + b for x, k, b in zip(inputs, kernels, biases, strict=True)]
-        x = self._attention(parts, "head.attention")
-        return (x + self._mlp(self._norm(x, "head.layernorm"), "head.mlp"))[0]
 
     def save(self, folder):
         vision = {"image_size": self.size, "num_attention_heads": self.heads}
@@ -184,13 +170,8 @@ class TinySiglip:
             folder, tensors, {"model_type": "siglip", "vision_config": vision}, PREPROCESSOR
         )
 
-    def _mlp(self, x, at):
-        y = self._linear(x, f"{at}.fc1")
-        y = y / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3)))
-        return self._linear(y, f"{at}.fc2")
-
-    def _attention(self, projected, at):
-        parts = (np.hsplit(part, self.heads) for part in projected)
+    def _attention(self, x, at):
+        parts = (np.hsplit(self._linear(x, f"{at}.{p}_proj"), self.heads) for p in "qkv")
         heads = []
         for query, key, value in zip(*parts, strict=True):
             scores = np.exp(query @ key.T / np.sqrt(query.shape[1]))

@@ -43,25 +43,6 @@ def test_features_equal_the_numpy_network(kind, grid, tmp_path):
         np.testing.assert_allclose(features, expected[:count], rtol=1e-3, atol=1e-4)
 
 
-def test_each_cell_gets_the_direction_of_siglips_pooled_vector(tmp_path):
-    oracle = NETWORKS["siglip"]
-    backbone = load_backbone(resolve_backbone(oracle.save(tmp_path), 3, pooled_vector=True))
-    pixels = random_pixels(oracle.size)
-    found = np.asarray(backbone.network(pixels))
-    cells, pooled = np.split(found, 2, axis=-1)
-    vectors = np.stack([oracle.pooled_vector(picture) for picture in pixels])
-    vectors *= 2 / np.sqrt(np.mean(vectors**2, axis=1, keepdims=True))
-
-    assert found.shape[1:] == backbone.spec.shape
-    np.testing.assert_allclose(cells, expected_features(oracle, pixels, 3), atol=1e-4)
-    np.testing.assert_allclose(pooled - vectors[:, None, None], 0, atol=1e-4)
-
-
-def test_a_backbone_without_a_pooled_vector_keeps_its_features(tmp_path):
-    folder = NETWORKS["basic"].save(tmp_path)
-    assert resolve_backbone(folder, pooled_vector=True) == resolve_backbone(folder)
-
-
 def test_the_transformers_format_gives_the_same_resnet(tmp_path):
     oracle = NETWORKS["bottleneck"]
     backbone = load_backbone(resolve_backbone(oracle.save_for_transformers(tmp_path)))

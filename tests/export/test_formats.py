@@ -80,7 +80,7 @@ def test_the_other_models_convert_with_greedy_search(name, photos, tmp_path):
 @pytest.mark.parametrize("form", [pytest.param("onnx", marks=pytest.mark.slow), "litert"])
 @pytest.mark.parametrize("tower", [TinyResNet, TinySiglip])
 def test_pretrained_backbones_convert(tower, form, photos, tmp_path):
-    backbone = resolve_backbone(tower().save(tmp_path / "weights"), grid=2, pooled_vector=True)
+    backbone = resolve_backbone(tower().save(tmp_path / "weights"), grid=2)
     captioner = Captioner([tiny_member("merge-lstm", backbone)])
     assert_agrees(export(captioner, form, tmp_path / "out", check=photos, method="greedy"))
 
