@@ -4,15 +4,17 @@ extends: null
 architecture:
   width: 256
   heads: 4
-  hidden_width: 1024
+  hidden_width: 512
   dropout: 0.15
   tie_embeddings: true
   lsa_depthwise: true
+augmentation:
+  channel_dropout: 0.25
 cross_entropy:
-  epochs: 6
+  epochs: 8
   learning_rate: 8e-4
   warmup_epochs: 0.5
-  weight_decay: 0.05
+  weight_decay: 0.1
   label_smoothing: 0.1
   patience: 3
 scst:

@@ -4,12 +4,16 @@ Loading reads that member, builds the named model through the registry and fills
 Nothing in the file is imported, unpickled or evaluated, and Keras's own config in it is not read.
 """
 
+import io
 import json
 import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import h5py
+import numpy as np
 
 from keras_caption.backbones import BackboneSpec
 from keras_caption.contract import CaptionModel
@@ -22,6 +26,9 @@ from keras_caption.text import Vocabulary
 
 FORMAT_VERSION = 1
 MEMBER = "keras_caption.json"
+WEIGHTS_MEMBER = "model.weights.h5"
+STARTER = "starter"
+STARTER_MODEL = Path(__file__).with_name(STARTER) / "model.keras"
 LARGEST_MEMBER = 64 * 2**20
 UNREADABLE = (OSError, EOFError, KeyError, TypeError, ValueError, RuntimeError, zlib.error)
 
@@ -84,9 +91,44 @@ def save_model(path: Path, blueprint: Blueprint, model: CaptionModel) -> None:
             archive.writestr(MEMBER, json.dumps(blueprint.to_dict()))
 
 
+def save_halved(source: Path, path: Path) -> None:
+    """Copy a model file with its matrices rounded to float16. It still loads in float32."""
+    read_blueprint(source)
+    with (
+        atomic_path(path) as draft,
+        zipfile.ZipFile(source) as whole,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as halved,
+    ):
+        for name in whole.namelist():
+            content = whole.read(name)
+            halved.writestr(name, _halved(content) if name == WEIGHTS_MEMBER else content)
+
+
+def _halved(weights: bytes) -> bytes:
+    def copy(name: str, item: h5py.Group | h5py.Dataset) -> None:
+        if isinstance(item, h5py.Group):
+            halved.create_group(name).attrs.update(item.attrs)
+            return
+        values = item[()]
+        fits = values.ndim > 1 and np.abs(values).max(initial=0) <= np.finfo("float16").max
+        halved[name] = values.astype("float16") if fits and values.dtype == "float32" else values
+
+    content = io.BytesIO()
+    with h5py.File(io.BytesIO(weights)) as whole, h5py.File(content, "w") as halved:
+        whole.visititems(copy)
+    return content.getvalue()
+
+
+def is_starter(given: str | Path) -> bool:
+    """The name "starter" means the packaged model, unless the user has a model of that name."""
+    return given == STARTER and not (
+        Path(STARTER).is_file() or Path(STARTER, "model.keras").exists()
+    )
+
+
 def model_path(given: str | Path) -> Path:
-    """The file itself, or the one in a run folder."""
-    path = Path(given).expanduser()
+    """The file itself, the one in a run folder, or the starter model."""
+    path = STARTER_MODEL if is_starter(given) else Path(given).expanduser()
     path = path / "model.keras" if path.is_dir() else path
     if not path.is_file():
         raise StorageError(f"There is no model file {path}.")

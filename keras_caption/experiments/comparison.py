@@ -18,6 +18,7 @@ from keras_caption.experiments.grouping import group_sources
 from keras_caption.experiments.outcomes import has_scores, outcome_of_file, outcome_of_run
 from keras_caption.experiments.recipe import Scoring
 from keras_caption.experiments.resolving import merged
+from keras_caption.experiments.resuming import as_started
 from keras_caption.experiments.run_folder import Run
 from keras_caption.experiments.study import (
     Study,
@@ -123,6 +124,11 @@ def _compare_study(
     sweep = Sweep(recipes, study.seeds, folder)
     runs = list(chain.from_iterable(sweep.runs.values()))
     check_folder(folder, [run.path for run in runs], overwrite)
+    sweep = as_started(
+        sweep,
+        lambda defaults: Sweep(resolve_variants(study, changes, defaults), study.seeds, folder),
+        Sweep.check_started_runs,
+    )
     sweep.check(split)
     with locked(folder):
         sweep.train()

@@ -1,6 +1,7 @@
 """One recipe, from photographs to a scored, saved model."""
 
 import contextlib
+import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from keras_caption.experiments.preparation import Materials
 from keras_caption.experiments.recipe import Recipe
 from keras_caption.experiments.reporting import write_run_report
 from keras_caption.experiments.resolving import merged, resolve_recipe
-from keras_caption.experiments.resuming import check_same_inputs, check_same_recipe
+from keras_caption.experiments.resuming import as_started, check_same_inputs, check_same_recipe
 from keras_caption.experiments.run_folder import Run, default_run
 from keras_caption.files import locked, remove_drafts, write_json
 from keras_caption.model_file import load_model, model_path, save_model
@@ -88,7 +89,9 @@ class Experiment:
         if backbone or features:
             # Either replaces whichever of the two a recipe names.
             changes |= {"features.backbone": backbone, "features.file": features}
-        self.recipe: Recipe = resolve_recipe(config, merged(merged({}, changes), settings or {}))
+        changes = merged(merged({}, changes), settings or {})
+        self._resolve = functools.partial(resolve_recipe, config, changes)
+        self.recipe: Recipe = self._resolve()
         self.out, self.resume, self.overwrite, self.verbose = out, resume, overwrite, verbose
 
     def run(self) -> Run:
@@ -149,7 +152,8 @@ class Experiment:
                 f"{run.path} holds a run already. Go on with it (--resume), replace it "
                 "(--overwrite), or choose another --out."
             )
-        check_same_recipe(run, self.recipe)
+        check = functools.partial(check_same_recipe, run)
+        self.recipe = as_started(self.recipe, self._resolve, check)
 
     def _train(
         self, run: Run, materials: Materials, model: CaptionModel, devices: Devices

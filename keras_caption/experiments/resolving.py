@@ -16,6 +16,8 @@ LONGEST_CHAIN = 8
 _PACKAGE = Path(__file__).parent.parent
 # An installed package holds the recipes. In a checkout they lie beside it.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+# Each holds the default recipes of a release, where they have changed since.
+EARLIER_DEFAULTS = sorted(CONFIGS.glob("earlier/[0-9]*"), reverse=True)
 
 
 def list_recipes(folder: Path = CONFIGS) -> dict[str, str]:
@@ -62,8 +64,11 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return result
 
 
-def resolve_recipe(config: str | Path | None, changes: Mapping[str, Any]) -> Recipe:
+def resolve_recipe(
+    config: str | Path | None, changes: Mapping[str, Any], defaults_in: Path = CONFIGS
+) -> Recipe:
     """The recipe, all filled in: the model's defaults, then `config`, then `changes`."""
+    from keras_caption.model_file import is_starter
     from keras_caption.models import model_entry
 
     from_file, uses_defaults = _read_chain(find_recipe(config)) if config else ({}, True)
@@ -75,8 +80,8 @@ def resolve_recipe(config: str | Path | None, changes: Mapping[str, Any]) -> Rec
 
     defaults: dict[str, Any] = {}
     if uses_defaults:
-        name = f"{'demo' if is_demo else 'default'}-{entry.family or 'transformer'}"
-        defaults, _ = _read_chain(CONFIGS / f"{name}.yaml")
+        name = f"{'demo' if is_demo else 'default'}-{entry.family or 'transformer'}.yaml"
+        defaults, _ = _read_chain(find_recipe(name, defaults_in))
         if not entry.family:
             defaults.pop("architecture")
     values = merged(merged(defaults, inherited), given) | {"model": entry.name}
@@ -88,9 +93,10 @@ def resolve_recipe(config: str | Path | None, changes: Mapping[str, Any]) -> Rec
     backbone = features.backbone or ("patches" if is_demo else entry.backbone)
     if Path(backbone).expanduser().is_dir():
         backbone = str(_absolute(backbone, names=list_backbones()))
+    parent = recipe.init_from
     filled = {
         "architecture": entry.resolve(recipe.architecture),
-        "init_from": _absolute(recipe.init_from),
+        "init_from": parent if parent and is_starter(parent) else _absolute(parent),
         "features.backbone": None if features.file else backbone,
         "features.file": _absolute(features.file),
         "data.source": _absolute(recipe.data.source, names=("demo", "flickr8k")),
@@ -126,11 +132,7 @@ def _inherited(init_from: str) -> dict[str, Any]:
     if spec := saved.backbone:
         is_folder = spec.source and not spec.revision
         backbone = spec.source if is_folder else spec.name
-        values["features"] = {
-            "backbone": backbone,
-            "grid": spec.grid,
-            "pooled_vector": spec.pooled_vector,
-        }
+        values |= {"features.backbone": backbone, "features.grid": spec.grid}
     return values
 
 

@@ -1,11 +1,17 @@
 """Whether a run can go on: it must be the same experiment, though perhaps on another machine."""
 
-from collections.abc import Mapping
-from typing import Any
+import contextlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
 
 from keras_caption.errors import ConfigError
 from keras_caption.experiments.recipe import Recipe
+from keras_caption.experiments.resolving import EARLIER_DEFAULTS
 from keras_caption.experiments.run_folder import Run
+from keras_caption.progress import note
+
+Planned = TypeVar("Planned")
 
 # Places may change, because what lies there is compared instead.
 FREE_TO_CHANGE = ("runtime.", "data.source", "data.images", "data.split_lists", "features.file")
@@ -17,6 +23,26 @@ def check_same_recipe(run: Run, recipe: Recipe) -> None:
         # Its weights' checksum is compared instead, so a local copy can stand in for the hub.
         before["features.backbone"] = now["features.backbone"]
     _refuse_differences(run, "recipe", before, now)
+
+
+def as_started(
+    planned: Planned, resolve: Callable[[Path], Planned], check: Callable[[Planned], None]
+) -> Planned:
+    """`planned` if `check` passes it, or else what `resolve` gives from earlier defaults.
+
+    So the command that started a run still resumes it after an upgrade. If no defaults fit, the
+    refusal is the one for today's.
+    """
+    try:
+        check(planned)
+    except ConfigError:
+        for defaults in EARLIER_DEFAULTS:
+            with contextlib.suppress(ConfigError):
+                check(planned := resolve(defaults))
+                note("Going on with the earlier default settings that this was started with")
+                return planned
+        raise
+    return planned
 
 
 def check_same_inputs(run: Run, identity: Mapping[str, Any]) -> None:

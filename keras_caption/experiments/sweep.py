@@ -13,7 +13,7 @@ from keras_caption.errors import CaptionError, ConfigError, DataError
 from keras_caption.experiments.experiment import Experiment
 from keras_caption.experiments.preparation import Materials
 from keras_caption.experiments.recipe import Recipe
-from keras_caption.experiments.resolving import merged, resolve_recipe
+from keras_caption.experiments.resolving import CONFIGS, merged, resolve_recipe
 from keras_caption.experiments.resuming import check_same_inputs, check_same_recipe
 from keras_caption.experiments.run_folder import Run
 from keras_caption.experiments.study import Study, folder_name
@@ -26,12 +26,14 @@ from keras_caption.progress import note, warn
 CHOOSES_FEATURES = {"config", "features", "init_from"}
 
 
-def resolve_variants(study: Study, changes: Mapping[str, Any]) -> dict[str, Recipe]:
+def resolve_variants(
+    study: Study, changes: Mapping[str, Any], defaults_in: Path = CONFIGS
+) -> dict[str, Recipe]:
     """Each variant's recipe: the config, then the shared values, `changes`, and its own values."""
     shared = merged(merged({}, study.shared), changes)
     for key in sorted(_keys(changes).intersection(*map(_keys, study.variants.values()))):
         warn(f"Every variant sets {key} for itself, so the value given here has no effect.")
-    recipes = {name: _resolve(study, name, shared) for name in study.variants}
+    recipes = {name: _resolve(study, name, shared, defaults_in) for name in study.variants}
 
     # Models have backbones of their own choice, which would then be what is compared.
     free = [
@@ -41,7 +43,7 @@ def resolve_variants(study: Study, changes: Mapping[str, Any]) -> dict[str, Reci
         backbone = recipes[free[0]].features.backbone
         note(f"All variants use {backbone}, the backbone of '{free[0]}'. --backbone sets another.")
         shared = merged(shared, {"features.backbone": backbone})
-        recipes |= {name: _resolve(study, name, shared) for name in free}
+        recipes |= {name: _resolve(study, name, shared, defaults_in) for name in free}
 
     for name, recipe in recipes.items():
         twin = next(other for other in recipes if recipes[other] == recipe)
@@ -65,14 +67,17 @@ class Sweep:
                 self.runs[name].append(run)
                 self.queue.append((name, recipe.model_copy(update={"seed": seed}), run))
 
-    def check(self, split: str | None) -> None:
-        """Meet now the faults that would otherwise stop the sweep hours from now."""
+    def check_started_runs(self) -> None:
         for _, recipe, run in self.queue:
             if run.is_started:
                 # Other scores need no more training, as long as the checkpoint is there.
                 is_final = run.is_finished and not run.checkpoint_path.exists()
                 is_stuck = is_final and _lacks_scores(run, recipe)
                 check_same_recipe(run, recipe if is_stuck else _with_scoring(recipe, run.recipe))
+
+    def check(self, split: str | None) -> None:
+        """Meet now the faults that would otherwise stop the sweep hours from now."""
+        self.check_started_runs()
         identities = {}
         for name, recipe in self.recipes.items():
             with _blaming(name), _released_afterwards():
@@ -110,11 +115,11 @@ def _keys(values: Mapping[str, Any]) -> set[str]:
     }
 
 
-def _resolve(study: Study, name: str, shared: Mapping[str, Any]) -> Recipe:
+def _resolve(study: Study, name: str, shared: Mapping[str, Any], defaults_in: Path) -> Recipe:
     own = dict(study.variants[name])
     config = own.pop("config", study.config)
     with _blaming(name):
-        return resolve_recipe(config, merged(shared, own))
+        return resolve_recipe(config, merged(shared, own), defaults_in)
 
 
 def _rehearse(recipe: Recipe, split: str | None) -> dict[str, Any]:

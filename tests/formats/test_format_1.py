@@ -1,5 +1,6 @@
 """What the first release stored must open whole. Mend the code, never these samples."""
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -13,7 +14,7 @@ from keras_caption.images import load_image
 from keras_caption.model_file import load_model
 from keras_caption.training import extraction
 from keras_caption.training.checkpoint import Checkpoint
-from tests.formats.samples import FORMAT_1
+from tests.formats.samples import ARCHITECTURES, FORMAT_1, SETTINGS
 
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
 
@@ -44,6 +45,20 @@ def test_a_stopped_run_ends_where_an_unbroken_one_did():
     assert Checkpoint.load(kc.Run("stopped").checkpoint_path).optimizer
     run = kc.Experiment(out="stopped", resume=True).run()
     assert [row["val_loss"] for row in run.history] == pytest.approx(EXPECTED["stopped"], abs=1e-3)
+
+
+def test_the_commands_that_started_runs_find_them_under_newer_defaults():
+    settings = SETTINGS | {"architecture": ARCHITECTURES["lstnet"], "scst.averaging": 0}
+    same = {"data": "data", "backbone": "patches", "settings": settings}
+    started = functools.partial(kc.Experiment, "lstnet", out="lstnet", resume=True, **same)
+    experiment = started()
+    assert experiment.recipe.cross_entropy != kc.Run("lstnet").recipe.cross_entropy
+    assert experiment.run().is_finished
+
+    shutil.copytree("lstnet", "study/lstnet/seed-0")
+    assert kc.compare(models=["lstnet"], seeds=1, out="study", **same).runs["lstnet"][0].is_finished
+    with pytest.raises(kc.CaptionError, match="seed was 0 and is now 1"):
+        started(seed=1).run()
 
 
 def test_cached_features_are_found_and_right(monkeypatch):
