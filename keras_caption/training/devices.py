@@ -13,6 +13,8 @@ import tensorflow as tf
 from keras_caption.errors import ConfigError, TrainingError
 from keras_caption.training.settings import Runtime
 
+CPU_INFO = Path("/proc/cpuinfo")
+
 
 class Devices:
     """The replicas that train together. Make it before any other TensorFlow work."""
@@ -83,7 +85,7 @@ class Devices:
 
     def _fastest(self) -> str:
         if not self.gpus:
-            return "mixed_bfloat16" if _cpu_has_matrix_units() else "float32"
+            return "mixed_bfloat16" if _cpu_is_fast_in_bfloat16() else "float32"
         details = map(tf.config.experimental.get_device_details, self.gpus)
         major = min(gpu.get("compute_capability", (0, 0))[0] for gpu in details)
         return "mixed_bfloat16" if major >= 8 else "mixed_float16" if major == 7 else "float32"
@@ -108,12 +110,14 @@ def prefers_xla(model: keras.Model) -> bool:
     return has_gpu and not any(isinstance(layer, keras.layers.RNN) for layer in layers)
 
 
-def _cpu_has_matrix_units() -> bool:
+def _cpu_is_fast_in_bfloat16() -> bool:
     try:
-        has_amx = "amx_bf16" in Path("/proc/cpuinfo").read_text()
+        cpu = CPU_INFO.read_text()
     except OSError:
         return False
-    return has_amx and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    # AVX-512's bfloat16 instructions were measured to help on AMD's processors only.
+    has_units = "amx_bf16" in cpu or ("avx512_bf16" in cpu and "AuthenticAMD" in cpu)
+    return has_units and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
 
 
 def _strategy(name: str, gpus: int) -> tf.distribute.Strategy:
