@@ -2,12 +2,15 @@
 
 import json
 import os
+import runpy
 import socket
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from keras_caption import Run
+from keras_caption.training import loop
 from keras_caption.training.checkpoint import Checkpoint
 from tests import tiny
 
@@ -19,15 +22,21 @@ MODELS = {
     "transformer": SHARED | GENTLE | tiny.SMALL_TRANSFORMER | {"architecture.dropout": 0},
     "merge-attn-after": SHARED | GENTLE,
 }
+KEEP_LAST = ["--plugin", "tests.training.keep_last"]
 SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in ("transformer", "merge-attn-after")]
 
 
 @pytest.fixture(scope="module", params=["own", *SLOW])
 def single(request, tmp_path_factory):
-    """The model, and its last weights in SCST on one device."""
+    """The model's name, and its run on one device."""
     out = tmp_path_factory.mktemp("single")
-    tiny.experiment(out, MODELS[request.param], request.param).run()
-    return request.param, Run(out)
+    return request.param, train_here(out, MODELS[request.param], request.param)
+
+
+def train_here(out, settings, name):
+    with mock.patch.object(loop, "_merit"):  # Puts back what the plugin replaces.
+        runpy.run_module(KEEP_LAST[1])
+        return tiny.experiment(out, settings, name).run()
 
 
 def assert_same_training(run, reference):
@@ -37,9 +46,9 @@ def assert_same_training(run, reference):
     kept = (Checkpoint.load(own.checkpoint_path).weights for own in (run, reference))
     for ours, expected in zip(*kept, strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
-    # The kept weights are the best epoch's. Where that is not SCST's, its val_loss speaks for it.
+    assert run.metrics["best"]["stage"] == reference.metrics["best"]["stage"] == "scst"
     before, after = (row["val_loss"] for row in reference.history[-2:])
-    assert reference.metrics["best"]["stage"] == "scst" or abs(after - before) > 1e-4
+    assert before != after
 
 
 def finish(process):
@@ -57,21 +66,21 @@ def start_workers(programs, outs, *arguments):
     for index, (program, out) in enumerate(zip(programs, outs, strict=True)):
         config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
         environment = os.environ | {"TF_CONFIG": json.dumps(config), "no_proxy": "127.0.0.1"}
-        flags = [*tiny.train_arguments(out, *arguments), "--resume"]
+        flags = [*tiny.train_arguments(out, *arguments), *KEEP_LAST, "--resume"]
         workers.append(tiny.start_process("-m", *program, *flags, env=environment))
     return workers
 
 
 def test_accumulation(single, tmp_path):
     name, reference = single
-    run = tiny.experiment(tmp_path, MODELS[name] | {"runtime.accumulation": 4}, name).run()
+    run = train_here(tmp_path, MODELS[name] | {"runtime.accumulation": 4}, name)
     assert_same_training(run, reference)
 
 
 def test_two_logical_devices(single, tmp_path):
     name, reference = single
     settings = MODELS[name] | {"runtime.strategy": "mirrored", "runtime.accumulation": 2}
-    arguments = tiny.train_arguments(tmp_path, settings, name)
+    arguments = [*tiny.train_arguments(tmp_path, settings, name), *KEEP_LAST]
     assert "2 replicas" in finish(
         tiny.start_process("-m", "tests.training.two_devices", *arguments)
     )

@@ -1,0 +1,5 @@
+"""As a plugin, keeps the latest epoch and not the best, so that a run ends on SCST's weights."""
+
+from keras_caption.training import loop
+
+loop._merit = lambda row: (row["stage"] == "scst", row["epoch"])
