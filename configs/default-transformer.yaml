@@ -1,5 +1,5 @@
 # What lstnet and transformer get with no recipe: for a few thousand images on a laptop
-# With --backbone resnet50 on Flickr8k: validation CIDEr 55.9, in an hour on one Zen 3 core.
+# flickr8k-siglip and flickr8k-resnet50 state what it scores.
 extends: null
 architecture:
   width: 256
@@ -18,8 +18,8 @@ cross_entropy:
   label_smoothing: 0.1
   patience: 3
 scst:
-  epochs: 2
-  learning_rate: 7e-5
-  averaging: 0.998  # The last weights overfit a few thousand images.
+  epochs: 3
+  learning_rate: 1.5e-4
+  averaging: 0.997  # The last weights overfit a few thousand images.
 decoding:
   length_penalty: 0.5

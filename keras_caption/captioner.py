@@ -20,7 +20,7 @@ from keras_caption.decoding.ensemble import Ensemble
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import ConfigError, ImageError
 from keras_caption.images import ImageSource, load_image
-from keras_caption.model_file import Blueprint, load_model, model_path
+from keras_caption.model_file import STARTER_MODEL, Blueprint, load_model, model_path
 from keras_caption.prefetch import prefetched
 from keras_caption.settings import validated
 from keras_caption.text import START
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from keras_caption.backbones.backbone import Backbone
 
 PathLike = str | os.PathLike[str]
-STARTER_MODEL = Path(__file__).with_name("starter") / "model.keras"
 PICTURES_AT_ONCE = 16
 
 
@@ -110,14 +109,9 @@ class Captioner:
         """Load a `model.keras` or a run folder, or several as an ensemble.
 
         Args:
-            path: With none, the starter model, where the installation has one.
+            path: With none, or "starter", the model that comes with the package.
             backbone_weights: A folder with a copy of the backbone, for a machine with no network.
         """
-        if not path and not STARTER_MODEL.exists():
-            raise ConfigError(
-                "This installation has no starter model. Name a trained one, such as "
-                "runs/lstnet/model.keras."
-            )
         paths = [path] if isinstance(path, str | os.PathLike) else path or [STARTER_MODEL]
         return cls([load_model(model_path(os.fspath(own))) for own in paths], backbone_weights)
 

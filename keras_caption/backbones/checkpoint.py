@@ -82,5 +82,5 @@ class Checkpoint:
             raise StorageError(
                 f"Cannot download {name} of {self.source}: {reason.rstrip('.')}. To work offline, "
                 f"copy the files of https://huggingface.co/{self.source} into a folder, and give "
-                "that folder as the backbone."
+                "that folder as the backbone: --backbone, or --backbone-weights with a saved model."
             ) from error

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         action="append",
         metavar="FILE",
-        help="a saved model or a run folder; repeat it for an ensemble",
+        help="a saved model or a run folder; repeat it for an ensemble (default: starter)",
     )
     parser.add_argument(
         "--format",

@@ -17,7 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser)
     subject = parser.add_mutually_exclusive_group(required=True)
     subject.add_argument(
-        "--model", nargs="+", action="extend", metavar="FILE", help="several make an ensemble"
+        "--model",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="a saved model, a run folder or starter; several make an ensemble",
     )
     subject.add_argument("--predictions", metavar="FILE", help="results in COCO's format")
     parser.add_argument(

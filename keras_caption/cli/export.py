@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "model",
         nargs="*",
         metavar="FILE",
-        help="a saved model or a run folder; several for an ensemble",
+        help="a saved model or a run folder; several for an ensemble (default: starter)",
     )
     parser.add_argument("--format", required=True, choices=("savedmodel", "onnx", "litert"))
     parser.add_argument(

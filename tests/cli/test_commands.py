@@ -81,6 +81,17 @@ def test_evaluate_agrees_with_the_run(finished_run, tmp_path, capsys):
     assert tiny.command(capsys, *flags, "--model", finished_run.path, "--out", out)[0] == 2
 
 
+def test_predictions_for_a_whole_data_set_are_scored_as_all(tmp_path, capsys):
+    names = [f"{number}.jpg" for number in range(20)]
+    (tmp_path / "captions.txt").write_text("".join(f"{name}\ta dog\n" for name in names))
+    results = [{"image_id": name, "caption": "a dog"} for name in names]
+    (tmp_path / "results.json").write_text(json.dumps(results))
+    flags = "--data", tmp_path / "captions.txt", "--predictions", tmp_path / "results.json"
+    _, output, _ = tiny.command(capsys, "evaluate", *flags, *FAST)
+    assert "all split, 20 images" in output
+    assert "made here" not in output
+
+
 def test_a_split_with_no_references_gives_a_file_for_the_coco_server(
     finished_run, tmp_path, capsys
 ):

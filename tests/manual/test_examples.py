@@ -1,38 +1,36 @@
 """The examples in the README, the docs and the docstrings, run among the files that they name.
 
-An example that trains runs until its recipes are checked. Training has its own tests.
+Small models and data stand in for the starter and Flickr8k, so nothing is downloaded. An example
+that trains or converts runs until its recipes or arguments are checked: both have their own tests.
 """
 
 import doctest
 import importlib
-import re
+import json
 import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import keras_caption as kc
-from keras_caption.cli import build_parser, main
+from keras_caption import captioner, model_file
+from keras_caption.backbones import spec
+from keras_caption.backbones.checkpoint import Checkpoint
+from keras_caption.cli import main
+from keras_caption.data import loading, write_split_lists
 from keras_caption.experiments.sweep import Sweep
+from keras_caption.export import exporting
 from tests import tiny
+from tests.backbones.checkpoints import TinyResNet
 from tests.formats.samples import FORMAT_1
+from tests.manual.pages import PAGES, blocks
 
-PAGES = [tiny.ROOT / "README.md", *sorted(tiny.ROOT.glob("docs/*.md"))]
 PROGRAMS = {"keras-caption ": "", "python -m keras_caption.train ": "train "}
 # These pages' Python has tests of its own: tests/export and the plugin's below.
 TESTED_ELSEWHERE = {"export.md", "models.md"}
-
-
-class WouldTrain(Exception):
-    pass
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-
-
 COMMANDS = [
     command + line.removeprefix(program).partition(" > ")[0]
     for page in PAGES
@@ -53,27 +51,79 @@ WITH_DOCTESTS = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def readers_folder(tmp_path, monkeypatch):
-    def stop(*_):
-        raise WouldTrain
+class LongWork(Exception):
+    pass
 
-    monkeypatch.chdir(tmp_path)
+
+def stop(*_, **__):
+    raise LongWork
+
+
+@pytest.fixture(scope="module")
+def readers_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reader")
+    shutil.copytree(FORMAT_1 / "lstnet", folder / "runs" / "lstnet")
+    for name in ("flickr8k", "question/lstnet", "a", "b", "c", "d", "gru"):
+        shutil.copytree(FORMAT_1 / "merge-attn-after", folder / "runs" / name)
+    for seed, name in enumerate("abcd"):
+        recipe = folder / "runs" / name / "config.yaml"
+        recipe.write_text(recipe.read_text().replace("\nseed: 0", f"\nseed: {seed}"))
+        shutil.copy(folder / "runs" / name / "model.keras", folder / f"{name}.keras")
+    for name in ("data", "my_photos"):
+        shutil.copytree(FORMAT_1 / "data", folder / name)
+    shutil.copytree(FORMAT_1 / "data", folder / "photos", ignore=shutil.ignore_patterns("*.csv"))
+    shutil.copy(FORMAT_1 / "data" / "captions.csv", folder)
+    (folder / "holiday").mkdir()
+    for name in ("dog.jpg", "photo.jpg", "holiday/beach.jpg"):
+        Image.open(folder / "photos" / "test-0000.png").save(folder / name)
+    for name in ("results", "seed1", "seed2"):
+        shutil.copy(folder / "runs" / "a" / "predictions.json", folder / f"{name}.json")
+
+    data = kc.load_dataset(folder / "data")
+    pairs = [(own.file_name, text) for own in data.examples for text in own.captions]
+    (folder / "captions.txt").write_text("".join(f"{name}\t{text}\n" for name, text in pairs))
+    write_split_lists(data, folder / "lists")
+    coco = {
+        "images": [{"id": own.id, "file_name": own.file_name} for own in data.examples],
+        "annotations": [
+            {"image_id": own.id, "caption": text} for own in data.examples for text in own.captions
+        ],
+    }
+    for name in ("captions_val2014.json", "dataset_coco.json"):
+        (folder / name).write_text(json.dumps(coco))
+    TinyResNet().save(folder / "resnet")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def readers_folder(readers_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(readers_files, tmp_path / "reader"))
+    shutil.copytree("lists", "data", dirs_exist_ok=True)
+    monkeypatch.setattr(loading, "fetch_flickr8k", lambda **_: Path("data"))
+    for module in (model_file, captioner):
+        monkeypatch.setattr(module, "STARTER_MODEL", Path("a.keras"))
+    monkeypatch.setitem(
+        spec.NAMED_CHECKPOINTS, "resnet50", Checkpoint(str(Path("resnet").resolve()))
+    )
+    # METEOR starts Java, which takes longer than all the rest.
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("JAVA_HOME", raising=False)
     monkeypatch.setattr(kc.Experiment, "run", stop)
     monkeypatch.setattr(Sweep, "check", stop)
-    shutil.copytree(FORMAT_1 / "lstnet", "runs/lstnet")
-    shutil.copytree(FORMAT_1 / "data", "photos")
-    shutil.move("photos/captions.csv", ".")
-    Image.open("photos/test-0000.png").save("dog.jpg")
+    monkeypatch.setattr(exporting, "drafted", stop)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_a_command_has_real_flags_and_a_valid_recipe(command):
+def test_a_command_succeeds(command):
+    importlib.import_module("tests.own_model")
+    command = command.replace("my_model.py", "tests.own_model").replace(" gru ", " own ")
     arguments = shlex.split(command, comments=True)
-    args = build_parser(arguments[0]).parse_args(arguments)
-    if args.command == "train" and not args.plugin:
-        with pytest.raises(WouldTrain):
+    is_study = arguments[0] == "compare" and "runs/" not in command.partition("--out")[0]
+    if is_study or arguments[0] in ("train", "export"):
+        with pytest.raises(LongWork):
             main(arguments)
+    else:
+        assert main(arguments) == 0
 
 
 @pytest.mark.parametrize("code", PYTHON)
@@ -81,7 +131,7 @@ def test_python_runs(code):
     picture = Image.open("dog.jpg")
     given = {"pil_image": picture, "uint8_array": np.asarray(picture)}
     if "kc.Experiment(" in code or "kc.compare(" in code:
-        with pytest.raises(WouldTrain):
+        with pytest.raises(LongWork):
             exec(code, given)
     else:
         exec(code, given)

@@ -1,0 +1,54 @@
+"""The model that comes with the package. Only the slow test downloads its backbone."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+import keras_caption as kc
+from keras_caption.backbones.spec import NAMED_CHECKPOINTS
+from keras_caption.experiments.resolving import resolve_recipe
+from keras_caption.model_file import STARTER_MODEL, load_model, model_path, save_halved
+
+
+def test_it_is_small_and_speaks_english():
+    assert STARTER_MODEL.stat().st_size <= 20e6
+    captioner = kc.Captioner.load()
+    (spec,) = captioner.backbone_specs()
+    assert spec.revision == NAMED_CHECKPOINTS["siglip"].revision
+    features = np.random.default_rng(0).normal(size=(3, *spec.shape))
+    for (best,) in captioner.search([features], captioner.decoding()):
+        words = best.caption.split()
+        assert words[0] in ("a", "two", "the", "an", "three") and len(words) > 4
+
+
+def test_it_can_be_named_unless_the_user_has_a_model_of_that_name(
+    finished_run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    assert model_path("starter") == STARTER_MODEL
+    recipe = resolve_recipe(None, {"init_from": "starter", "data": "flickr8k"})
+    assert (recipe.init_from, recipe.features.backbone) == ("starter", "siglip")
+    shutil.copytree(finished_run.path, "starter")
+    assert model_path("starter").resolve() == tmp_path / "starter" / "model.keras"
+
+
+def test_halving_rounds_the_matrices_and_nothing_else(finished_run, tmp_path):
+    save_halved(finished_run.model_path, tmp_path / "half.keras")
+    (blueprint, whole), (copied, half) = map(
+        load_model, (finished_run.model_path, tmp_path / "half.keras")
+    )
+    assert copied == blueprint
+    for old, new in zip(whole.get_weights(), half.get_weights(), strict=True):
+        assert new.dtype == np.float32
+        np.testing.assert_array_equal(new, old.astype("float16") if old.ndim > 1 else old)
+
+
+@pytest.mark.slow
+def test_it_sees_a_picture():
+    picture = Image.new("RGB", (224, 224), "skyblue")
+    pen = ImageDraw.Draw(picture)
+    pen.polygon([(0, 224), (80, 60), (130, 150), (170, 100), (224, 224)], "gray")
+    pen.polygon([(60, 101), (80, 60), (103, 101)], "white")
+    assert "mountain" in kc.Captioner.load().caption(picture)
