@@ -28,6 +28,8 @@ TABLES = {
     "lstnet-table-10": (7, {"pooled_grid"}, {"lsa": True, "fusion": "lsf"}),
     "lstnet-table-11": (2, {"lsa", "fusion"}, {}),
     "merge-figures-2-3": (3, {"placement"}, {}),
+    "lstnet-flickr8k": (2, {"lsa", "fusion"}, {}),
+    "merge-flickr8k": (3, {"placement"}, {}),
 }
 
 

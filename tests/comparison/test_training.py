@@ -140,7 +140,8 @@ def test_every_study_runs(name):
     else:
         sizes = ("width", "hidden_width")
     architecture = dict.fromkeys(sizes, 8) | ({"decoder_layers": 1} if "width" in sizes else {})
-    comparison = kc.compare(name, seeds=1, settings=TINY | {"architecture": architecture})
+    settings = TINY | {"architecture": architecture}
+    comparison = kc.compare(name, seeds=1, data="demo", backbone="patches", settings=settings)
     variants = comparison.summary["variants"]
     assert [own["name"] for own in variants] == list(read_study(find_study(name)).variants)
     assert all(own["scores"]["CIDEr"] for own in variants)
