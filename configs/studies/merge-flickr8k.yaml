@@ -2,9 +2,6 @@
 title: "Flickr8k: where the merge model's attention stands"
 shared:
   data: flickr8k
-  architecture.text_units: 128
-  cross_entropy.epochs: 4
-  scst.epochs: 0  # The paper trains with cross-entropy alone.
   scoring.metrics: [BLEU-1, BLEU-4, ROUGE-L, CIDEr]
 variants:
   no attention: {model: merge-lstm}
