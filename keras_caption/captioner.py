@@ -18,6 +18,7 @@ from keras_caption.contract import CaptionModel
 from keras_caption.decoding.compiled import CompiledSearch, as_tensors, features_spec
 from keras_caption.decoding.ensemble import Ensemble
 from keras_caption.decoding.settings import Decoding
+from keras_caption.decoding.tuned import TunedSearch
 from keras_caption.errors import ConfigError, ImageError
 from keras_caption.images import ImageSource, load_image
 from keras_caption.model_file import STARTER_MODEL, Blueprint, load_model, model_path
@@ -97,7 +98,7 @@ class Captioner:
             )
         self.model = Ensemble([model.for_inference() for _, model in members])
         self.backbone_weights = Path(backbone_weights) if backbone_weights else None
-        self._searches: dict[Decoding, CompiledSearch] = {}
+        self._searches: dict[Decoding, CompiledSearch | TunedSearch] = {}
 
     @classmethod
     def load(
@@ -182,7 +183,11 @@ class Captioner:
 
     def _search(self, features: Sequence[np.ndarray], decoding: Decoding) -> Any:
         if decoding not in self._searches:
-            self._searches[decoding] = CompiledSearch(self.model, decoding, prefers_xla(self.model))
+            self._searches[decoding] = (
+                CompiledSearch(self.model, decoding, xla=True)
+                if prefers_xla(self.model)
+                else TunedSearch(self.model, decoding)
+            )
         # Seeded by the picture, so that its samples do not depend on its place in a list.
         is_sampled = decoding.method == "sample"
         seeds = [zlib.crc32(own.tobytes()) >> 1 for own in features[0]] if is_sampled else None

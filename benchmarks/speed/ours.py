@@ -30,11 +30,28 @@ class FeaturesInMemory:
 
 
 def decode(images: int, name: str = "transformer", fused: bool = True, **options: Any) -> Work:
-    from keras_caption.decoding.compiled import CompiledSearch
+    from keras_caption.decoding.tuned import TunedSearch
     from keras_caption.models import create_model
 
     model = create_model(name, shapes.WORDS, **options)
-    search = CompiledSearch(model.for_inference() if fused else model, FORCED)
+    search = TunedSearch(model.for_inference() if fused else model, FORCED)
+    features = shapes.features(images)
+
+    def work() -> None:
+        search(features)
+        # Only the first lap loops, so the calls up to the trial of XLA count as compile time.
+        while search.awaits_trial(images):
+            search(features)
+
+    return work
+
+
+def decode_untuned(images: int) -> Work:
+    """What each call costs before the trial of XLA."""
+    from keras_caption.decoding.compiled import CompiledSearch
+    from keras_caption.models import create_model
+
+    search = CompiledSearch(create_model("transformer", shapes.WORDS), FORCED)
     features = shapes.features(images)
     return lambda: search(features)
 

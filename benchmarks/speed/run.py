@@ -30,6 +30,7 @@ RACES: dict[str, dict[str, Entry]] = {
         "ours": ("ours.decode", {"images": 1}),
         "transformers": ("peers.transformers_decode", {"images": 1}),
         "ctranslate2": ("peers.ctranslate2_decode", {"images": 1}),
+        "untuned": ("ours.decode_untuned", {"images": 1}),
     },
     "train": {"ours": ("ours.train", {}), "transformers": ("peers.transformers_train", {})},
     "reward": {"ours": ("ours.reward", {}), "pycocoevalcap": ("peers.pycocoevalcap_reward", {})},
