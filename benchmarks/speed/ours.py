@@ -12,7 +12,7 @@ from keras_caption.data.augmentation import Augmentation
 from keras_caption.data.batches import Corpus
 from keras_caption.decoding.settings import Decoding
 from keras_caption.metrics import Reward
-from keras_caption.text import Vocabulary
+from keras_caption.text import END, Vocabulary
 from keras_caption.training.settings import CrossEntropyStage, Runtime, SelfCriticalStage
 
 choose_kernels()
@@ -83,8 +83,12 @@ def stage_step(
     # The last token of each caption gives way to the end token.
     tokens = [[list(map(str, caption[:-1])) for caption in own] for own in captions]
     examples = [Example(str(n), "", None, (), "train") for n in range(len(tokens))]
+    model = create_model(name, words, max_length=length, **options)
+    if scst:
+        # A new model's likeliest word is the end token, which would make the step unfairly short.
+        model.word_bias.assign(np.where(np.arange(words) == END, -100.0, 0.0))
     course = Course(
-        create_model(name, words, max_length=length, **options),
+        model,
         Corpus(examples, tokens, vocabulary, length),
         FeaturesInMemory(len(tokens)),
         Augmentation(),
