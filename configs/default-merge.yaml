@@ -1,5 +1,5 @@
 # What the merge models get with no recipe: for a few thousand images on a laptop
-# merge-attn-after on Flickr8k: validation CIDEr 49.8, in 35 minutes on one Zen 3 core.
+# The study `merge-flickr8k` runs this recipe, and gives its time and scores.
 extends: null
 architecture:
   image_width: 256
