@@ -71,6 +71,7 @@ class Dataset:
         problems: The faults found in the annotations.
         notes: Decisions taken while reading that the user should hear of.
         limited: True for a subset that a recipe's `data.limit` took.
+        whole_splits: The splits that such a subset has all of.
 
     Example:
         >>> dog = Example("42", "dog.jpg", None, ("A dog runs",), "train")
@@ -85,10 +86,15 @@ class Dataset:
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()
     limited: bool = False
+    whole_splits: tuple[str, ...] = ()
 
     def split(self, name: str) -> list[Example]:
         """The examples of "train", "val" or "test", or "all" of them."""
         return [example for example in self.examples if name in (example.split, "all")]
+
+    def is_subset(self, split: str) -> bool:
+        """Whether `data.limit` left out some images of this split."""
+        return self.limited and split not in self.whole_splits
 
     def find(self, image_id: int | str) -> Example | None:
         """The one example with this COCO id, file name or stem. None if none or several fit."""
