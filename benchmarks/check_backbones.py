@@ -21,6 +21,7 @@ from PIL import Image
 
 TOLERANCE = 1e-3
 GRID = 7
+PRETRAINED = ["resnet50", "siglip", "siglip2", "vit", "dinov2"]
 TIMM_TO_TRANSFORMERS = [
     (r"^conv1", "embedder.embedder.convolution"),
     (r"^bn1", "embedder.embedder.normalization"),
@@ -58,6 +59,9 @@ def peer_features(folder: Path, photos: list[str]) -> np.ndarray:
     if config.get("model_type") == "siglip":
         model = transformers.SiglipVisionModel.from_pretrained(folder)
         processor = transformers.SiglipImageProcessor.from_pretrained(folder)
+    elif config.get("model_type") in ("vit", "dinov2"):
+        model = transformers.AutoModel.from_pretrained(folder)
+        processor = transformers.ViTImageProcessor.from_pretrained(folder, size=224)  # No crop.
     else:
         if "architecture" in config:
             model = timm_weights_in_transformers(folder, config["architecture"])
@@ -70,8 +74,11 @@ def peer_features(folder: Path, photos: list[str]) -> np.ndarray:
     with torch.inference_mode():
         output = model.eval()(**processor(images, return_tensors="pt"))
         cells = output.last_hidden_state
-        if cells.ndim == 3:
+        if config.get("model_type") == "siglip":
             cells = torch.cat([cells, output.pooler_output[:, None].expand_as(cells)], dim=2)
+        elif cells.ndim == 3:
+            cells = cells[:, 1:]  # Without the class token.
+        if cells.ndim == 3:
             cells = cells.transpose(1, 2).unflatten(2, (round(cells.shape[1] ** 0.5), -1))
         return torch.nn.functional.adaptive_avg_pool2d(cells, GRID).permute(0, 2, 3, 1).numpy()
 
@@ -115,7 +122,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("photos", type=Path, help="a folder of JPEG files")
     parser.add_argument("peer_python", help="an interpreter with torch and transformers")
-    parser.add_argument("--backbones", nargs="+", default=["resnet50", "siglip", "siglip2"])
+    parser.add_argument("--backbones", nargs="+", default=PRETRAINED)
     parser.add_argument("--precisions", nargs="+", default=["float32", "bfloat16"])
     parser.add_argument("--limit", type=int, default=50, help="use at most this many photographs")
     args = parser.parse_args()

@@ -9,6 +9,7 @@ from keras_caption.backbones.checksums import remembered_checksums
 from keras_caption.errors import ConfigError, StorageError, reported_as
 
 CONFIG = "config.json"
+PREPROCESSOR = "preprocessor_config.json"
 WEIGHTS = "model.safetensors"
 # In the order of Pillow's codes, which preprocessor settings use.
 RESAMPLINGS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
@@ -35,9 +36,9 @@ class PretrainedFiles:
         with reported_as(StorageError, f"Cannot read {path} as a JSON object", *faults):
             return dict(json.loads(path.read_bytes()))
 
-    def preprocessing(self) -> dict[str, Any]:
+    def preprocessing(self, **defaults: Any) -> dict[str, Any]:
         """How a model saved by transformers wants its pixels, as fields of `BackboneSpec`."""
-        pixels = self.settings("preprocessor_config.json")
+        pixels = defaults | self.settings(PREPROCESSOR)
         return {
             "resampling": RESAMPLINGS[pixels["resample"]],
             "mean": tuple(map(float, pixels["image_mean"])),

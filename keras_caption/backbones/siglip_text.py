@@ -10,15 +10,10 @@ from keras import ops
 from tokenizers import Tokenizer
 
 from keras_caption import hardware
-from keras_caption.backbones.families.siglip import (
-    Linear,
-    absorb_norm,
-    encoder_blocks,
-    pair,
-    standardise,
-)
+from keras_caption.backbones.families.siglip import FLAVOUR
 from keras_caption.backbones.frozen import FrozenLayer
 from keras_caption.backbones.spec import BackboneSpec
+from keras_caption.backbones.transformer import EncoderBlock, Linear, block_places, pair
 from keras_caption.backbones.weights import Weights
 from keras_caption.contract import Tensor
 from keras_caption.errors import StorageError, reported_as
@@ -79,16 +74,18 @@ class TextTower(FrozenLayer):
         super().__init__(precision)
         positions = weights["embeddings.position_embedding.weight"]
         self.positions = self.hold(positions, "float32")
-        self.blocks = encoder_blocks(weights, heads, len(positions), precision)
-        norm = pair(weights, "final_layer_norm")
-        self.head = Linear(*absorb_norm(*pair(weights, "head"), *norm), "float32")
+        self.blocks = [
+            EncoderBlock(weights, place, FLAVOUR, heads, len(positions), precision)
+            for place in block_places(weights)
+        ]
+        self.head = Linear(pair(weights, "head"), "float32", pair(weights, "final_layer_norm"))
 
     def call(self, embedded: Tensor) -> Tensor:
         length, width = self.positions.shape
         x = ops.reshape(embedded + self.positions, (-1, width))
         for block in self.blocks:
             x = block(x)
-        return self.head(standardise(ops.reshape(x, (-1, length, width))[:, -1]))
+        return self.head(FLAVOUR.standardise(ops.reshape(x, (-1, length, width))[:, -1]))
 
 
 def _read_tokenizer(path: Path, words: int, length: int) -> Tokenizer:

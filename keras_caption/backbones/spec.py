@@ -10,7 +10,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any
 
-from keras_caption.backbones.families import FAMILIES, load_family
+from keras_caption.backbones.families import FAMILIES, TRANSFORMERS, load_family
 from keras_caption.backbones.pretrained import CONFIG, RESAMPLINGS, WEIGHTS, PretrainedFiles
 from keras_caption.backbones.weights import Weights
 from keras_caption.errors import ConfigError, StorageError, suggestion
@@ -26,6 +26,10 @@ NAMED_CHECKPOINTS = {
     "siglip2": PretrainedFiles(
         "google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
     ),
+    "vit": PretrainedFiles(
+        "google/vit-base-patch16-224", "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3"
+    ),
+    "dinov2": PretrainedFiles("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
 }
 
 
@@ -45,7 +49,7 @@ class BackboneSpec:
         std: Divides them after that.
         grid: Features are pooled to this many cells a side.
         channels: The backbone's numbers per cell.
-        attention_heads: For SigLIP, whose weights do not show it.
+        attention_heads: For Transformers, whose weights do not show it.
         pooled: Each cell is followed by SigLIP's vector of the whole picture, which is as long.
     """
 
@@ -80,8 +84,8 @@ class BackboneSpec:
                 raise StorageError(f"The backbone {self.name!r:.80} has no valid {part}.")
         for part, largest in LARGEST.items():
             size = getattr(self, part)
-            is_unused = part == "attention_heads" and self.family != "siglip" and size is None
-            if not is_unused and not (type(size) is int and 1 <= size <= largest):
+            is_needed = part != "attention_heads" or self.family in TRANSFORMERS
+            if (is_needed or size is not None) and not (type(size) is int and 1 <= size <= largest):
                 raise StorageError(
                     f"The {part} of the backbone {self.name!r:.80} must be a whole number "
                     f"from 1 to {largest:,}, not {size!r:.30}."
@@ -163,6 +167,8 @@ def list_backbones() -> dict[str, str]:
         "resnet50": "ResNet-50 trained on ImageNet; 2048 channels; a 102 MB download",
         "siglip": "SigLIP ViT-B/16 trained on image-text pairs; 768 channels; an 813 MB download",
         "siglip2": "SigLIP 2 ViT-B/16, the starter's; 768 channels; a 1.5 GB download",
+        "vit": "ViT-B/16 trained on ImageNet; 768 channels; a 346 MB download",
+        "dinov2": "DINOv2 ViT-S/14 trained with no labels; 384 channels; an 88 MB download",
         "patches": "Fixed features of pixel patches, for the demo and tests; no download",
     }
 
@@ -212,7 +218,7 @@ def _read_spec(name: str, files: PretrainedFiles) -> BackboneSpec:
     if not readers:
         raise ConfigError(
             f"The backbone {files.source} is of the kind '{kind}'. "
-            "Supported are plain ResNets, ResNeXts and fixed-resolution SigLIP."
+            "Supported are plain ResNets, ResNeXts, ViT, DINOv2 and fixed-resolution SigLIP."
         )
     family = load_family(readers[0])
     try:

@@ -4,11 +4,13 @@ The oracles work on one picture, channels first and in float64, and fold or fuse
 """
 
 import json
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import save_file
+from scipy.interpolate import CubicHermiteSpline
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.25, 0.3]
@@ -133,6 +135,7 @@ class TinyResNet:
 class TinySiglip:
     # 26 pixels leave a margin beside 6 patches of 4, as 384 do beside 27 patches of 14.
     size, patch, side, width, heads, depth = 26, 4, 6, 12, 3, 2
+    epsilon = 1e-6
 
     def __init__(self, seed=0):
         rng = np.random.default_rng(seed)
@@ -185,20 +188,95 @@ class TinySiglip:
 
     def _attention(self, x, at, asking=None):
         inputs = {"q": x if asking is None else asking, "k": x, "v": x}
-        parts = (np.hsplit(self._linear(inputs[p], f"{at}.{p}_proj"), self.heads) for p in "qkv")
+        attended = self._heads(*(self._linear(inputs[p], f"{at}.{p}_proj") for p in "qkv"))
+        return self._linear(attended, f"{at}.out_proj")
+
+    def _heads(self, *parts):
         heads = []
-        for query, key, value in zip(*parts, strict=True):
+        for query, key, value in zip(*(np.hsplit(part, self.heads) for part in parts), strict=True):
             scores = np.exp(query @ key.T / np.sqrt(query.shape[1]))
             heads.append(scores / scores.sum(1, keepdims=True) @ value)
-        return self._linear(np.hstack(heads), f"{at}.out_proj")
+        return np.hstack(heads)
 
     def _linear(self, x, at):
         kernel = self.tensors[f"{at}.weight"]
         return x @ kernel.reshape(len(kernel), -1).T + self.tensors[f"{at}.bias"]
 
     def _norm(self, x, at):
-        x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-6)
+        x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + self.epsilon)
         return x * self.tensors[f"{at}.weight"] + self.tensors[f"{at}.bias"]
+
+
+class TinyViT(TinySiglip):
+    """It keeps its tensors under the names that transformers gives them."""
+
+    kind, epsilon, stored_side = "vit", 1e-12, 6
+    norms, perceptron = (
+        ("layernorm_before", "layernorm_after"),
+        ("intermediate.dense", "output.dense"),
+    )
+
+    def __init__(self, seed=0):
+        rng, width = np.random.default_rng(seed), self.width
+        shapes = {
+            "embeddings.patch_embeddings.projection": (width, 3, self.patch, self.patch),
+            "layernorm": (width,),
+        }
+        self.tensors = {
+            "embeddings.cls_token": rng.normal(size=(1, 1, width)),
+            "embeddings.position_embeddings": rng.normal(size=(1, 1 + self.stored_side**2, width)),
+        }
+        for at in (f"encoder.layer.{index}" for index in range(self.depth)):
+            parts = ("attention.query", "attention.key", "attention.value", "output.dense")
+            shapes |= {f"{at}.attention.{part}": (width, width) for part in parts}
+            shapes |= {f"{at}.{norm}": (width,) for norm in self.norms}
+            expand, reduce = self.perceptron
+            shapes |= {f"{at}.{expand}": (20, width), f"{at}.{reduce}": (width, 20)}
+            if self.kind == "dinov2":
+                self.tensors |= {f"{at}.layer_scale{n}.lambda1": rng.normal(size=12) for n in "12"}
+        self._draw(rng, shapes)
+
+    def __call__(self, pixels):
+        patches = windows(normalise(pixels), self.patch, stride=self.patch, pad=0)
+        patches = patches.transpose(1, 2, 0, 3, 4).reshape(self.side**2, -1)
+        x = self._linear(patches, "embeddings.patch_embeddings.projection")
+        first, *others = self.tensors["embeddings.position_embeddings"][0]
+        others = np.reshape(others, (self.stored_side, self.stored_side, -1))
+        for axis in (0, 1):
+            others = np.apply_along_axis(bicubic, axis, others, self.side)
+        x = np.vstack(
+            [self.tensors["embeddings.cls_token"][0] + first, x + others.reshape(x.shape)]
+        )
+        for at in (f"encoder.layer.{index}" for index in range(self.depth)):
+            gains = [self.tensors.get(f"{at}.layer_scale{n}.lambda1", 1) for n in "12"]
+            y = self._norm(x, f"{at}.{self.norms[0]}")
+            parts = ("query", "key", "value")
+            y = self._heads(*(self._linear(y, f"{at}.attention.attention.{p}") for p in parts))
+            x = x + gains[0] * self._linear(y, f"{at}.attention.output.dense")
+            y = self._linear(self._norm(x, f"{at}.{self.norms[1]}"), f"{at}.{self.perceptron[0]}")
+            y = y * (1 + np.vectorize(math.erf)(y / np.sqrt(2))) / 2
+            x = x + gains[1] * self._linear(y, f"{at}.{self.perceptron[1]}")
+        return self._norm(x, "layernorm")[1:].reshape(self.side, self.side, -1)
+
+    def save(self, folder, **config):
+        tensors = {f"{self.kind}.{name}": tensor for name, tensor in self.tensors.items()}
+        config |= {"model_type": self.kind, "num_attention_heads": self.heads}
+        config |= {"image_size": self.stored_side * self.patch + 2}
+        crop = {"crop_size": {"height": self.size, "width": self.size}}
+        return save(folder, tensors, config, PREPROCESSOR | crop)
+
+
+class TinyDinov2(TinyViT):
+    kind, epsilon, stored_side = "dinov2", 1e-6, 7
+    norms, perceptron = ("norm1", "norm2"), ("mlp.fc1", "mlp.fc2")
+
+
+def bicubic(values, count):
+    """`count` samples of the cubic Hermite spline with slopes of 0.75 times the neighbours' gap."""
+    places = (np.arange(count) + 0.5) * len(values) / count - 0.5
+    padded = np.pad(values, 2, mode="edge")
+    slopes = 0.75 * (padded[2:] - padded[:-2])
+    return CubicHermiteSpline(np.arange(-1, len(values) + 1), padded[1:-1], slopes)(places)
 
 
 class TinySiglipText(TinySiglip):

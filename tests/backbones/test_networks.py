@@ -10,13 +10,15 @@ from keras_caption import hardware
 from keras_caption.backbones import load_backbone, resolve_backbone
 from keras_caption.backbones.families import patches
 from keras_caption.errors import ConfigError
-from tests.backbones.checkpoints import TinyResNet, TinySiglip, adaptive_pool
+from tests.backbones.checkpoints import TinyDinov2, TinyResNet, TinySiglip, TinyViT, adaptive_pool
 
 NETWORKS = {
     "basic": TinyResNet(bottleneck=False),
     "bottleneck": TinyResNet(),
     "resnext": TinyResNet(groups=4),
     "siglip": TinySiglip(),
+    "vit": TinyViT(),
+    "dinov2": TinyDinov2(),
 }
 
 
@@ -29,7 +31,8 @@ def expected_features(oracle, pixels, grid):
 
 
 @pytest.mark.parametrize(
-    ("kind", "grid"), [("basic", 9), ("bottleneck", 7), ("resnext", 3), ("siglip", 4)]
+    ("kind", "grid"),
+    [("basic", 9), ("bottleneck", 7), ("resnext", 3), ("siglip", 4), ("vit", 6), ("dinov2", 4)],
 )
 def test_features_equal_the_numpy_network(kind, grid, tmp_path):
     oracle = NETWORKS[kind]
@@ -78,7 +81,7 @@ def test_the_transformers_format_gives_the_same_resnet(tmp_path):
     np.testing.assert_allclose(backbone.network(pixels), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["resnext", "siglip"])
+@pytest.mark.parametrize("kind", ["resnext", "siglip", "dinov2"])
 def test_the_network_compiles_under_xla(kind, tmp_path):
     oracle = NETWORKS[kind]
     network = load_backbone(resolve_backbone(oracle.save(tmp_path), 4)).network
@@ -88,7 +91,7 @@ def test_the_network_compiles_under_xla(kind, tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-@pytest.mark.parametrize("kind", ["resnext", "siglip"])
+@pytest.mark.parametrize("kind", ["resnext", "siglip", "dinov2"])
 def test_low_precision_is_close_and_leaves_the_global_policy(kind, precision, tmp_path):
     oracle = NETWORKS[kind]
     backbone = load_backbone(resolve_backbone(oracle.save(tmp_path), 3), precision)

@@ -12,7 +12,7 @@ import pytest
 
 from keras_caption.backbones import BackboneSpec, checksums, load_backbone, resolve_backbone
 from keras_caption.errors import ConfigError, StorageError
-from tests.backbones.checkpoints import TinyResNet, TinySiglip
+from tests.backbones.checkpoints import TinyDinov2, TinyResNet, TinySiglip, TinyViT
 
 # As the starter model stores it.
 SIGLIP = {
@@ -162,6 +162,10 @@ def test_variants_that_would_compute_something_else_are_refused(tmp_path):
     folder = TinyResNet().save_for_transformers(tmp_path / "b", downsample_in_bottleneck=True)
     with pytest.raises(ConfigError, match="downsample_in_bottleneck"):
         resolve_backbone(folder)
+    with pytest.raises(ConfigError, match="layer_norm_eps"):
+        resolve_backbone(TinyViT().save(tmp_path / "c", layer_norm_eps=1e-5))
+    with pytest.raises(ConfigError, match="use_swiglu_ffn"):
+        resolve_backbone(TinyDinov2().save(tmp_path / "d", use_swiglu_ffn=True))
 
 
 @pytest.mark.parametrize("name", ["config.json", "preprocessor_config.json", "model.safetensors"])

@@ -13,7 +13,7 @@ from keras_caption.errors import StorageError
 from keras_caption.export.exporting import export
 from keras_caption.images import load_image
 from keras_caption.inference.captioner import Captioner
-from tests.backbones.checkpoints import TinyResNet, TinySiglip
+from tests.backbones.checkpoints import TinyDinov2, TinyResNet, TinySiglip
 from tests.export.tiny import PATCHES, VOCABULARY, tiny_member
 from tests.manual.pages import blocks
 
@@ -95,7 +95,10 @@ def test_the_other_models_convert_with_greedy_search(name, photos, tmp_path):
 
 
 @pytest.mark.parametrize("form", [pytest.param("onnx", marks=pytest.mark.slow), "litert"])
-@pytest.mark.parametrize("tower", [pytest.param(TinyResNet, marks=pytest.mark.slow), TinySiglip])
+@pytest.mark.parametrize(
+    "tower",
+    [*(pytest.param(t, marks=pytest.mark.slow) for t in (TinyResNet, TinyDinov2)), TinySiglip],
+)
 def test_pretrained_backbones_convert(tower, form, photos, tmp_path):
     backbone = resolve_backbone(tower().save(tmp_path / "weights"), grid=2)
     captioner = Captioner([tiny_member("merge-lstm", backbone)])

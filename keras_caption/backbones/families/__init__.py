@@ -16,8 +16,11 @@ FAMILIES = {
     # Not resnet50d, resnetblur50 and the like: some of their steps leave no trace in the weights.
     "resnet": r"resnet|(wide_)?resnet\d+(_2)?|resnext\d+_\d+x\d+d",
     "siglip": r"siglip(_vision_model)?",
+    "vit": r"vit",
+    "dinov2": r"dinov2",
     "patches": None,
 }
+TRANSFORMERS = ("siglip", "vit", "dinov2")
 
 
 def load_family(name: str) -> ModuleType:

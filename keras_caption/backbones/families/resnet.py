@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_caption.backbones.frozen import FrozenLayer
-from keras_caption.backbones.pretrained import PretrainedFiles
+from keras_caption.backbones.pretrained import PREPROCESSOR, PretrainedFiles
 from keras_caption.backbones.weights import Weights
 from keras_caption.contract import Tensor
 from keras_caption.errors import StorageError
@@ -33,7 +33,7 @@ def read_settings(files: PretrainedFiles, config: dict[str, Any]) -> dict[str, A
     files.require(
         config, hidden_act="relu", downsample_in_first_stage=False, downsample_in_bottleneck=False
     )
-    size = files.settings("preprocessor_config.json")["size"]
+    size = files.settings(PREPROCESSOR)["size"]
     if isinstance(size, dict):
         size = size.get("shortest_edge") or size["height"]
     return {"image_size": int(size), **files.preprocessing()}
