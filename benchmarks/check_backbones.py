@@ -5,7 +5,7 @@
 PEER_PYTHON is an interpreter with torch and transformers, which runs this file again as the peer.
 The peer gets each photograph as our loader decodes it, because that applies colour profiles, and
 resizes and normalises it itself. SigLIP's features include its pooling head's vector.
-Exit status 1: a float32 feature differs by more than 1e-3.
+Exit status 1: a float32 feature differs by more than 3e-3.
 """
 
 import argparse
@@ -19,7 +19,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-TOLERANCE = 1e-3
+# On some photographs, transformers' ViT in float32 is itself 1.3e-3 from its float64.
+TOLERANCE = 3e-3
 GRID = 7
 PRETRAINED = ["resnet50", "siglip", "siglip2", "vit", "dinov2"]
 TIMM_TO_TRANSFORMERS = [

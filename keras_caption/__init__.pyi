@@ -1,4 +1,6 @@
 from . import layers as layers
+from .backbones import list_backbones as list_backbones
+from .backbones import register_backbone as register_backbone
 from .captioner import Captioner as Captioner
 from .comparison.comparing import compare as compare
 from .contract import CaptionModel as CaptionModel

@@ -1,16 +1,26 @@
-"""Frozen image encoders. Importing this package does not import TensorFlow."""
+"""Image encoders. Importing this package does not import TensorFlow."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_caption.backbones.spec import BackboneSpec, list_backbones, resolve_backbone
+from keras_caption.backbones import named  # noqa: F401 - it registers the built-in ones
+from keras_caption.backbones.registry import list_backbones, register_backbone
+from keras_caption.backbones.resolving import resolve_backbone
+from keras_caption.backbones.spec import BackboneSpec
 from keras_caption.errors import ConfigError, suggestion
 
 if TYPE_CHECKING:
     from keras_caption.backbones.backbone import Backbone
 
 PRECISIONS = ("float32", "bfloat16", "float16")
-__all__ = ["PRECISIONS", "BackboneSpec", "list_backbones", "load_backbone", "resolve_backbone"]
+__all__ = [
+    "PRECISIONS",
+    "BackboneSpec",
+    "list_backbones",
+    "load_backbone",
+    "register_backbone",
+    "resolve_backbone",
+]
 
 
 def check_precision(precision: str) -> str:
@@ -30,8 +40,8 @@ def load_backbone(
         weights: A folder that holds a copy of the weights, to use instead of `spec.source`.
     """
     check_precision(precision)
-    weights_file = spec.find_weights(weights)
+    opened = spec.open_weights(weights)
 
     from keras_caption.backbones.backbone import Backbone
 
-    return Backbone(spec, precision, weights_file)
+    return Backbone(spec, precision, opened)

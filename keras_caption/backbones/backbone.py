@@ -1,6 +1,6 @@
 """A loaded backbone: pictures in, a grid of features out."""
 
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,9 +11,8 @@ from keras_caption import hardware
 from keras_caption.backbones.families import load_family
 from keras_caption.backbones.pooling import adaptive_average_pool
 from keras_caption.backbones.spec import BackboneSpec
-from keras_caption.backbones.weights import Weights
 from keras_caption.contract import Tensor
-from keras_caption.errors import ConfigError, StorageError
+from keras_caption.errors import ConfigError
 
 
 class Backbone:
@@ -24,18 +23,10 @@ class Backbone:
         tower: The family's Keras layer, which holds the weights.
     """
 
-    def __init__(self, spec: BackboneSpec, precision: str, weights_file: Path | None) -> None:
+    def __init__(self, spec: BackboneSpec, precision: str, weights: Any) -> None:
         hardware.prepare()
-        family = load_family(spec.family)
-        weights = Weights(weights_file, family.weight_name) if weights_file else None
-        side, channels = family.measure(weights, spec.image_size)
-        if spec.grid > side or spec.channels != channels or channels % (spec.attention_heads or 1):
-            raise StorageError(
-                f"The description of the backbone '{spec.name}' does not fit its weights, which "
-                f"give {side}x{side} cells of {channels} channels."
-            )
         self.spec = spec
-        self.tower = family.Tower(weights, spec, precision)
+        self.tower = load_family(spec.family).Tower(weights, spec, precision)
         pixels = tf.TensorSpec((None, spec.image_size, spec.image_size, 3), tf.uint8)
         self._compiled = tf.function(
             lambda batch: tf.cast(self.network(batch), tf.float16),
@@ -43,7 +34,7 @@ class Backbone:
             autograph=False,
         )
         # On AVX2, oneDNN convolves a batch of one hundreds of times more slowly than one of two.
-        self._doubles_lone_picture = spec.family == "resnet" and not hardware.gpus()
+        self._doubles_lone_picture = spec.family in ("resnet", "custom") and not hardware.gpus()
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """Squash an RGB picture to uint8 (S, S, 3). A crop would cut off what captions mention."""
@@ -53,13 +44,14 @@ class Backbone:
         )
 
     def network(self, pixels: Tensor) -> Tensor:
-        """Pixels in 0-255 (B, S, S, 3) -> float32 (B, grid, grid, C), for use inside a graph."""
+        """Pixels in 0-255 (B, S, S, 3) -> float32 (B, *spec.shape), for use inside a graph."""
         mean, std = np.array([self.spec.mean, self.spec.std], np.float32)
         normalised = (ops.cast(pixels, "float32") - 255 * mean) / (255 * std)
-        return adaptive_average_pool(ops.cast(self.tower(normalised), "float32"), self.spec.grid)
+        x = ops.cast(self.tower(normalised), "float32")
+        return x if self.spec.cut else adaptive_average_pool(x, self.spec.grid)
 
     def features(self, batch: np.ndarray) -> np.ndarray:
-        """Prepared pictures (B, S, S, 3) -> float16 (B, grid, grid, C)."""
+        """Prepared pictures (B, S, S, 3) -> float16 (B, *spec.shape)."""
         copies = 2 if len(batch) == 1 and self._doubles_lone_picture else 1
         features: np.ndarray = self._compiled(np.repeat(batch, copies, 0)).numpy()[::copies]
         if not np.isfinite(features).all():

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from keras_caption import hardware
 from keras_caption.backbones.families.siglip import FLAVOUR
-from keras_caption.backbones.frozen import FrozenLayer
+from keras_caption.backbones.layer import LoadedLayer
 from keras_caption.backbones.spec import BackboneSpec
 from keras_caption.backbones.transformer import EncoderBlock, Linear, block_places, pair
 from keras_caption.backbones.weights import Weights
@@ -64,7 +64,7 @@ class TextEncoder:
         return np.asarray(self._compiled(rows[places.reshape(tokens.shape)]))
 
 
-class TextTower(FrozenLayer):
+class TextTower(LoadedLayer):
     """Embedded tokens (B, length, width) -> the vector (B, width) of the last position.
 
     Padding is attended to, as it was in training, so no text can be run at a shorter length.

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,26 +10,33 @@ from types import NoneType
 from typing import Any
 
 from keras_caption.backbones.families import FAMILIES, TRANSFORMERS, load_family
-from keras_caption.backbones.pretrained import CONFIG, RESAMPLINGS, WEIGHTS, PretrainedFiles
+from keras_caption.backbones.pretrained import RESAMPLINGS, WEIGHTS, PretrainedFiles
+from keras_caption.backbones.registry import LARGEST_IMAGE_SIZE
 from keras_caption.backbones.weights import Weights
-from keras_caption.errors import ConfigError, StorageError, suggestion
+from keras_caption.errors import ConfigError, StorageError
 
-LARGEST = {"image_size": 1024, "grid": 64, "channels": 16_384, "attention_heads": 256}
-NAMED_CHECKPOINTS = {
-    "resnet50": PretrainedFiles(
-        "timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"
-    ),
-    "siglip": PretrainedFiles(
-        "google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
-    ),
-    "siglip2": PretrainedFiles(
-        "google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
-    ),
-    "vit": PretrainedFiles(
-        "google/vit-base-patch16-224", "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3"
-    ),
-    "dinov2": PretrainedFiles("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
-}
+LARGEST = {"image_size": LARGEST_IMAGE_SIZE, "grid": 64, "channels": 16_384, "attention_heads": 256}
+# Stored and hashed only where they are set, so other files and fingerprints stay as they were.
+LATER_FIELDS = ("pooled", "probe", "cut")
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Where a backbone's frozen part ends. The model holds the rest, and trains it.
+
+    Attributes:
+        blocks: How many follow.
+        shape: Of one image's input to them.
+        place: The first of them by its weights' name, or in a Keras model the layer before it.
+    """
+
+    blocks: int
+    shape: tuple[int, ...]
+    place: str
+
+    def is_sound(self) -> bool:
+        are_sizes = all(type(size) is int and size > 0 for size in (self.blocks, *self.shape))
+        return are_sizes and isinstance(self.place, str)
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,9 @@ class BackboneSpec:
     Attributes:
         name: As the user gave it.
         family: The name of a file in `families/`.
-        source: A hub id or an absolute folder. None where there are no weights.
+        source: A hub id or an absolute folder. None where there is no file of weights.
         revision: The commit of a hub id.
-        checksum: SHA-256 of the weights file.
+        checksum: SHA-256 of the weights file, or of a registered Keras model's weights.
         image_size: Pictures are squashed to this many pixels a side.
         resampling: The name of Pillow's filter for that.
         mean: Subtracted from pixels in 0-1, per colour.
@@ -51,6 +57,8 @@ class BackboneSpec:
         channels: The backbone's numbers per cell.
         attention_heads: For Transformers, whose weights do not show it.
         pooled: Each cell is followed by SigLIP's vector of the whole picture, which is as long.
+        probe: For a registered Keras model, a few numbers from its features of a fixed picture.
+        cut: Set if its last blocks are trained. Its features are then their inputs.
     """
 
     name: str
@@ -66,18 +74,22 @@ class BackboneSpec:
     channels: int
     attention_heads: int | None = None
     pooled: bool = False
+    probe: tuple[int, ...] = ()
+    cut: Cut | None = None
 
     def __post_init__(self) -> None:
         # A model file from anywhere can hold any values here.
         soundness = {
             "name": isinstance(self.name, str),
             "family": self.family in FAMILIES,
-            "source": isinstance(self.source, NoneType if self.family == "patches" else str),
+            "source": isinstance(self.source, str if FAMILIES.get(self.family) else NoneType),
             "revision": isinstance(self.revision, str | None),
             "resampling": self.resampling in RESAMPLINGS,
             "mean": len(self.mean) == 3 and all(abs(value) <= 255 for value in self.mean),
             "std": len(self.std) == 3 and all(0 < value <= 255 for value in self.std),
             "pooled": self.pooled is False or (self.pooled is True and self.family == "siglip"),
+            "probe": all(type(value) is int and abs(value) < 10**6 for value in self.probe),
+            "cut": self.cut is None or (isinstance(self.cut, Cut) and self.cut.is_sound()),
         }
         for part, sound in soundness.items():
             if not sound:
@@ -92,9 +104,18 @@ class BackboneSpec:
                 )
 
     @property
-    def shape(self) -> tuple[int, int, int]:
-        """Of one image's features."""
+    def grid_shape(self) -> tuple[int, int, int]:
+        """Of what the whole backbone gives for one image."""
         return (self.grid, self.grid, self.channels * (1 + self.pooled))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one image's features."""
+        return self.cut.shape if self.cut else self.grid_shape
+
+    @property
+    def trainable_blocks(self) -> int:
+        return self.cut.blocks if self.cut else 0
 
     @property
     def fingerprint(self) -> str:
@@ -105,18 +126,22 @@ class BackboneSpec:
         network = ("family", "checksum", "attention_heads", "grid", "channels")
         pixels = ("image_size", "resampling", "mean", "std")
         essence = {field: getattr(self, field) for field in network + pixels}
-        essence |= {"pooled": True} if self.pooled else {}
+        essence |= {key: value for key, value in self.to_dict().items() if key in LATER_FIELDS}
         digest = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()
         return f"{self.family}-{digest[:16]}"
 
     def to_dict(self) -> dict[str, Any]:
         stored = dataclasses.asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
-        return {key: value for key, value in stored.items() if key != "pooled" or value}
+        return {key: value for key, value in stored.items() if key not in LATER_FIELDS or value}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "BackboneSpec":
         try:
-            return cls(**{**stored, "mean": tuple(stored["mean"]), "std": tuple(stored["std"])})
+            fields = {**stored, "mean": tuple(stored["mean"]), "std": tuple(stored["std"])}
+            fields["probe"] = tuple(fields.get("probe", ()))
+            if cut := fields.get("cut"):
+                fields["cut"] = Cut(**{**cut, "shape": tuple(cut["shape"])})
+            return cls(**fields)
         except (KeyError, TypeError) as error:
             raise StorageError(f"The backbone's description is damaged: {error!r}.") from error
 
@@ -139,96 +164,28 @@ class BackboneSpec:
             )
         return files.file(WEIGHTS)
 
-
-PATCHES = BackboneSpec(
-    "patches", "patches", None, None, None, 56, "bilinear", (0.0,) * 3, (1.0,) * 3, 7, 256
-)
-# What `resolve_backbone("siglip2", pooled=True)` gives, known without a download.
-SIGLIP2_POOLED = BackboneSpec(
-    "siglip2",
-    "siglip",
-    NAMED_CHECKPOINTS["siglip2"].source,
-    NAMED_CHECKPOINTS["siglip2"].revision,
-    checksum="612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
-    image_size=224,
-    resampling="bilinear",
-    mean=(0.5,) * 3,
-    std=(0.5,) * 3,
-    grid=7,
-    channels=768,
-    attention_heads=12,
-    pooled=True,
-)
-
-
-def list_backbones() -> dict[str, str]:
-    """The named backbones, each with a line about it."""
-    return {
-        "resnet50": "ResNet-50 trained on ImageNet; 2048 channels; a 102 MB download",
-        "siglip": "SigLIP ViT-B/16 trained on image-text pairs; 768 channels; an 813 MB download",
-        "siglip2": "SigLIP 2 ViT-B/16, the starter's; 768 channels; a 1.5 GB download",
-        "vit": "ViT-B/16 trained on ImageNet; 768 channels; a 346 MB download",
-        "dinov2": "DINOv2 ViT-S/14 trained with no labels; 384 channels; an 88 MB download",
-        "patches": "Fixed features of pixel patches, for the demo and tests; no download",
-    }
-
-
-def resolve_backbone(name: str, grid: int = 7, pooled: bool = False) -> BackboneSpec:
-    """Identify a backbone by name, hub id or folder, downloading its files if they are absent.
-
-    Args:
-        name: One of `list_backbones()`, a Hugging Face hub id or a folder.
-        grid: Cells per side of its features, at most as many as the backbone gives.
-        pooled: Append SigLIP's vector of the whole picture to each cell.
-
-    Example:
-        >>> resolve_backbone("patches", grid=3).shape
-        (3, 3, 256)
-    """
-    finest = PATCHES if name == "patches" else _read_spec(name, _files_of(name))
-    if not 1 <= grid <= finest.grid:
-        raise ConfigError(f"The grid of '{name}' can be 1 to {finest.grid} cells wide, not {grid}.")
-    if pooled and finest.family != "siglip":
-        raise ConfigError(f"Only SigLIP has a pooling head, so '{name}' cannot be pooled.")
-    return dataclasses.replace(finest, grid=grid, pooled=pooled)
-
-
-def _files_of(name: str) -> PretrainedFiles:
-    if name in NAMED_CHECKPOINTS:
-        return NAMED_CHECKPOINTS[name]
-    folder = Path(name).expanduser()
-    if name and folder.is_dir():
-        return PretrainedFiles(str(folder.resolve()))
-    if folder.is_absolute() or name.startswith(".") or folder.exists():
-        raise ConfigError(f"The backbone {name} is not a folder.")
-    if "/" not in name:
-        raise ConfigError(
-            f"Unknown backbone '{name}'. {suggestion(name, list_backbones())} "
-            "A hub id or a folder also works."
-        )
-    # The hub's cache names a file's folder after its commit. Later commits then do not reach us.
-    return PretrainedFiles(name, revision=PretrainedFiles(name).file(CONFIG).parent.name)
-
-
-def _read_spec(name: str, files: PretrainedFiles) -> BackboneSpec:
-    """The spec of the backbone in `files`, with its finest grid."""
-    config = files.settings(CONFIG)
-    kind = str(config.get("architecture") or config.get("model_type"))
-    readers = [key for key, kinds in FAMILIES.items() if kinds and re.fullmatch(kinds, kind)]
-    if not readers:
-        raise ConfigError(
-            f"The backbone {files.source} is of the kind '{kind}'. "
-            "Supported are plain ResNets, ResNeXts, ViT, DINOv2 and fixed-resolution SigLIP."
-        )
-    family = load_family(readers[0])
-    try:
-        fields = family.read_settings(files, config)
-        weights = Weights(files.file(WEIGHTS), family.weight_name)
-        fields["grid"], fields["channels"] = family.measure(weights, fields["image_size"])
-    except ConfigError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise StorageError(
-            f"The settings of the backbone {files.source} are incomplete or wrong: {error!r}."
-        ) from error
-    return BackboneSpec(name, readers[0], files.source, files.revision, files.checksum(), **fields)
+    def open_weights(self, folder: str | Path | None = None) -> Any:
+        """What its family builds layers from, once that is known to fit this description."""
+        if self.family == "custom" and folder is not None:
+            raise ConfigError(
+                f"The backbone '{self.name}' gets its weights from its builder, not from {folder}. "
+                "Leave out --backbone-weights."
+            )
+        file = self.find_weights(folder)
+        family = load_family(self.family)
+        weights = Weights(file, family.weight_name) if file else None
+        weights = family.build(self) if self.family == "custom" else weights
+        side, channels = family.measure(weights, self.image_size)
+        fits = self.grid <= side and self.channels == channels
+        if not fits or channels % (self.attention_heads or 1):
+            raise StorageError(
+                f"The description of the backbone '{self.name}' does not fit its weights, which "
+                f"give {side}x{side} cells of {channels} channels."
+            )
+        # A Keras model is cut by the name of a layer, whatever its builder now calls a block.
+        if self.cut and self.family != "custom":
+            blocks, shape, place = dataclasses.astuple(self.cut)
+            is_within = blocks <= family.count_blocks(weights)
+            if not is_within or family.cut(weights, self.image_size, blocks) != (shape, place):
+                raise StorageError(f"The backbone '{self.name}' has no such {blocks} last blocks.")
+        return weights

@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops
 
 from keras_caption import hardware
-from keras_caption.backbones.frozen import FrozenLayer
+from keras_caption.backbones.layer import LoadedLayer
 from keras_caption.backbones.weights import Weights
 from keras_caption.contract import Tensor
 
@@ -37,7 +37,7 @@ class Flavour:
         return centred * ops.rsqrt(variance + self.norm_epsilon)
 
 
-class Linear(FrozenLayer):
+class Linear(LoadedLayer):
     """A product and a bias.
 
     Args:
@@ -68,7 +68,31 @@ class Linear(FrozenLayer):
         return activate(x, gelu, self.fuses)
 
 
-class EncoderBlock(FrozenLayer):
+class TrainableLinear(LoadedLayer):
+    """A `Linear` whose kernel, bias and norm train, each in its published scale.
+
+    Its weights are saved with the model, so they are the same on any hardware.
+    """
+
+    def __init__(
+        self, affine: Pair, precision: str, norm: Pair | None = None, gain: np.ndarray | None = None
+    ) -> None:
+        super().__init__(precision, trainable=True)
+        self.kernel, self.bias = self.learn(affine[0].T), self.learn(affine[1])
+        self.norm = [self.learn(part) for part in norm or ()]
+        self.gain = None if gain is None else self.hold(gain, "float32")
+
+    def call(self, x: Tensor, gelu: Gelu | None = None) -> Tensor:
+        if self.norm:
+            x = x * self.norm[0] + self.norm[1]
+        x = ops.matmul(ops.cast(x, self.compute_dtype), ops.cast(self.kernel, self.compute_dtype))
+        x = x + ops.cast(self.bias, self.compute_dtype)
+        if self.gain is not None:
+            x = x * ops.cast(self.gain, self.compute_dtype)
+        return activate(x, gelu, fuses=False)
+
+
+class EncoderBlock(LoadedLayer):
     """Self-attention, then a two-layer perceptron, each after a layer norm."""
 
     def __init__(
@@ -79,8 +103,10 @@ class EncoderBlock(FrozenLayer):
         heads: int,
         tokens: int,
         precision: str,
+        trainable: bool = False,
     ) -> None:
-        super().__init__(precision)
+        super().__init__(precision, trainable)
+        linear = TrainableLinear if trainable else Linear
         parts = [pair(weights, f"{place}.self_attn.{part}_proj") for part in "qkv"]
         kernel, bias = (np.concatenate(each) for each in zip(*parts, strict=True))
         width = len(bias) // 3
@@ -90,10 +116,10 @@ class EncoderBlock(FrozenLayer):
         norm1, norm2 = (pair(weights, f"{place}.layer_norm{index}") for index in (1, 2))
         scales = (f"{place}.layer_scale{index}.lambda1" for index in (1, 2))  # Only DINOv2's.
         gain1, gain2 = (weights[name] if name in weights.names else None for name in scales)
-        self.qkv = Linear((kernel, bias), precision, norm1, scaled_query)
-        self.merge = Linear(pair(weights, f"{place}.self_attn.out_proj"), precision, gain=gain1)
-        self.expand = Linear(pair(weights, f"{place}.mlp.fc1"), precision, norm2)
-        self.reduce = Linear(pair(weights, f"{place}.mlp.fc2"), precision, gain=gain2)
+        self.qkv = linear((kernel, bias), precision, norm1, scaled_query)
+        self.merge = linear(pair(weights, f"{place}.self_attn.out_proj"), precision, gain=gain1)
+        self.expand = linear(pair(weights, f"{place}.mlp.fc1"), precision, norm2)
+        self.reduce = linear(pair(weights, f"{place}.mlp.fc2"), precision, gain=gain2)
 
     def call(self, x: Tensor) -> Tensor:
         attended = self._attend(self.qkv(self.flavour.standardise(x)))

@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from keras import ops
 
-from keras_caption.backbones.frozen import FrozenLayer
-from keras_caption.backbones.transformer import EncoderBlock, Flavour, Linear, block_places, pair
+from keras_caption.backbones.layer import LoadedLayer
+from keras_caption.backbones.transformer import (
+    EncoderBlock,
+    Flavour,
+    Linear,
+    TrainableLinear,
+    block_places,
+    pair,
+)
 from keras_caption.backbones.weights import Weights
 from keras_caption.contract import Tensor
 from keras_caption.errors import StorageError
@@ -34,48 +41,79 @@ def measure_fixed(weights: Weights, image_size: int) -> tuple[int, int]:
     return side, width
 
 
-class VisionTower(FrozenLayer):
-    """Normalised pixels (B, S, S, 3) -> patch tokens after the last norm (B, side, side, C).
+def count_blocks(weights: Weights) -> int:
+    return len(block_places(weights))
 
-    With `spec.pooled`, each token is followed by the pooling head's vector: (B, side, side, 2C).
-    """
+
+def cut(weights: Weights, image_size: int, blocks: int) -> tuple[tuple[int, ...], str]:
+    side, width = measure_patches(weights, image_size)
+    return (side * side + (CLASS_TOKEN in weights.names), width), block_places(weights)[-blocks]
+
+
+class VisionTower(LoadedLayer):
+    """Normalised pixels (B, S, S, 3) -> what `Ending` gives, or the tokens at `spec.cut`."""
 
     def __init__(
         self, flavour: Flavour, weights: Weights, spec: "BackboneSpec", precision: str
     ) -> None:
         super().__init__(precision)
-        assert spec.attention_heads
-        side, _ = measure_patches(weights, spec.image_size)
-        self.flavour, self.side = flavour, side
-        self.embedding = Embedding(weights, side, precision)
-        tokens = side * side + (CLASS_TOKEN in weights.names)
-        self.blocks = [
-            EncoderBlock(weights, place, flavour, spec.attention_heads, tokens, precision)
-            for place in block_places(weights)
-        ]
-        scale, shift = pair(weights, "post_layernorm")
-        self.scale = self.hold(scale, "float32")
-        self.shift = self.hold(shift, "float32")
-        self.head = None
-        if spec.pooled:
-            self.head = PoolingHead(weights, flavour, spec.attention_heads, precision)
+        self.embedding = Embedding(weights, measure_patches(weights, spec.image_size)[0], precision)
+        frozen = block_places(weights)[: -spec.trainable_blocks or None]
+        self.blocks = _blocks(flavour, weights, spec, frozen, self)
+        self.ending = None if spec.cut else Ending(flavour, weights, spec, precision)
 
     def call(self, pixels: Tensor) -> Tensor:
-        x = self.embedding(pixels)
+        x = _through(self.blocks, self.embedding(pixels))
+        return self.ending(x) if self.ending else x
+
+
+class VisionTop(LoadedLayer):
+    """The last blocks and the `Ending`, to be trained."""
+
+    def __init__(
+        self, flavour: Flavour, weights: Weights, spec: "BackboneSpec", precision: str
+    ) -> None:
+        super().__init__(precision, trainable=True)
+        last = block_places(weights)[-spec.trainable_blocks :]
+        self.blocks = _blocks(flavour, weights, spec, last, self)
+        self.ending = Ending(flavour, weights, spec, precision, trainable=True)
+
+    def call(self, tokens: Tensor) -> Tensor:
+        return self.ending(_through(self.blocks, tokens))
+
+
+class Ending(LoadedLayer):
+    """Tokens (B, tokens, C) -> those of the patches after the last norm (B, side, side, C).
+
+    With `spec.pooled`, each is followed by the pooling head's vector: (B, side, side, 2C).
+    """
+
+    def __init__(
+        self,
+        flavour: Flavour,
+        weights: Weights,
+        spec: "BackboneSpec",
+        precision: str,
+        trainable: bool = False,
+    ) -> None:
+        super().__init__(precision, trainable)
+        self.flavour, (self.side, _) = flavour, measure_patches(weights, spec.image_size)
+        self.scale, self.shift = map(self.learn, pair(weights, "post_layernorm"))
+        self.head = None
+        if spec.pooled and spec.attention_heads:
+            self.head = PoolingHead(weights, flavour, spec.attention_heads, precision, trainable)
+
+    def call(self, x: Tensor) -> Tensor:
         side, (_, tokens, width) = self.side, x.shape
-        x = ops.reshape(x, (-1, width))
-        for block in self.blocks:
-            x = block(x)
-        x = ops.reshape(self.flavour.standardise(x) * self.scale + self.shift, (-1, tokens, width))
-        patches = x[:, 1:] if tokens > side * side else x
-        grid = ops.reshape(patches, (-1, side, side, width))
+        x = self.flavour.standardise(x) * self.scale + self.shift
+        grid = ops.reshape(x[:, 1:] if tokens > side * side else x, (-1, side, side, width))
         if self.head is None:
             return grid
         pooled = self.head(x)[:, None, None]
         return ops.concatenate([grid, ops.tile(pooled, (1, side, side, 1))], axis=-1)
 
 
-class Embedding(FrozenLayer):
+class Embedding(LoadedLayer):
     """Pixels (B, S, S, 3) -> float32 (B, tokens, width): any class token, then the patches."""
 
     def __init__(self, weights: Weights, side: int, precision: str) -> None:
@@ -102,23 +140,26 @@ class Embedding(FrozenLayer):
         return x + self.positions
 
 
-class PoolingHead(FrozenLayer):
+class PoolingHead(LoadedLayer):
     """Tokens (B, patches, width) -> the vector (B, width) that SigLIP compares with a text's."""
 
-    def __init__(self, weights: Weights, flavour: Flavour, heads: int, precision: str) -> None:
-        super().__init__(precision)
+    def __init__(
+        self, weights: Weights, flavour: Flavour, heads: int, precision: str, trainable: bool
+    ) -> None:
+        super().__init__(precision, trainable)
+        linear = TrainableLinear if trainable else Linear
         kernels = np.split(weights["head.attention.in_proj_weight"], 3)
         biases = np.split(weights["head.attention.in_proj_bias"], 3)
         query = (kernels[0] @ weights["head.probe"].ravel() + biases[0]).reshape(heads, -1)
         # The one query is learned, so its product with the keys' kernel is made here, once.
         scores = np.einsum("hd,hdw->hw", query, kernels[1].reshape(*query.shape, -1))
         self.flavour, self.heads = flavour, heads
-        self.score = Linear((scores * query.shape[1] ** -0.5, np.zeros(heads, "f4")), precision)
-        self.value = Linear((kernels[2], biases[2]), precision)
-        self.merge = Linear(pair(weights, "head.attention.out_proj"), precision)
+        self.score = linear((scores * query.shape[1] ** -0.5, np.zeros(heads, "f4")), precision)
+        self.value = linear((kernels[2], biases[2]), precision)
+        self.merge = linear(pair(weights, "head.attention.out_proj"), precision)
         norm = pair(weights, "head.layernorm")
-        self.expand = Linear(pair(weights, "head.mlp.fc1"), precision, norm)
-        self.reduce = Linear(pair(weights, "head.mlp.fc2"), precision)
+        self.expand = linear(pair(weights, "head.mlp.fc1"), precision, norm)
+        self.reduce = linear(pair(weights, "head.mlp.fc2"), precision)
 
     def call(self, tokens: Tensor) -> Tensor:
         _, patches, width = tokens.shape
@@ -129,6 +170,22 @@ class PoolingHead(FrozenLayer):
         x = ops.cast(self.merge(ops.reshape(attended, (-1, width))), "float32")
         hidden = self.expand(self.flavour.standardise(x), gelu=self.flavour.gelu)
         return x + ops.cast(self.reduce(hidden), "float32")
+
+
+def _blocks(
+    flavour: Flavour, weights: Weights, spec: "BackboneSpec", places: list[str], owner: LoadedLayer
+) -> list[EncoderBlock]:
+    assert spec.attention_heads
+    (tokens, _), _ = cut(weights, spec.image_size, 1)
+    sizes, precision = (spec.attention_heads, tokens), owner.dtype_policy.name
+    return [EncoderBlock(weights, at, flavour, *sizes, precision, owner.trainable) for at in places]
+
+
+def _through(blocks: list[EncoderBlock], tokens: Tensor) -> Tensor:
+    x = ops.reshape(tokens, (-1, tokens.shape[-1]))
+    for block in blocks:
+        x = block(x)
+    return ops.reshape(x, (-1, *tokens.shape[1:]))
 
 
 def _resized(positions: np.ndarray, side: int) -> np.ndarray:

@@ -4,8 +4,8 @@ import argparse
 
 from keras_caption.backbones import PRECISIONS
 from keras_caption.cli.data_options import add_data_arguments, dataset_from
+from keras_caption.cli.model_options import add_plugin_argument, load_plugins
 from keras_caption.cli.printing import report_failures
-from keras_caption.cli.tensorflow_start import start_tensorflow
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--backbone",
         metavar="NAME",
-        help="resnet50, siglip, siglip2, patches, a hub id or a folder "
+        help="a name that `models` lists, a hub id or a folder "
         "(default: siglip, or patches for the demo)",
     )
     parser.add_argument(
@@ -31,15 +31,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--mirrored", action="store_true", help="also cache each image flipped left to right"
     )
+    add_plugin_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from keras_caption.backbones.spec import resolve_backbone
+    from keras_caption.backbones import resolve_backbone
     from keras_caption.features.extraction import extract_features
     from keras_caption.files import cache_root
 
     dataset = dataset_from(args)
-    start_tensorflow()
+    load_plugins(args)
     default = "patches" if args.data in (None, "demo") else "siglip"
     spec = resolve_backbone(args.backbone or default, args.grid, args.pooled)
     store, failures = extract_features(dataset.examples, spec, args.precision, args.mirrored)

@@ -32,12 +32,12 @@ def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="MODULE",
-        help="a module or .py file of yours that calls register_model",
+        help="a module or .py file of yours that calls register_model or register_backbone",
     )
 
 
 def load_plugins(args: argparse.Namespace) -> None:
-    """Import TensorFlow, and then the user's own models."""
+    """Import TensorFlow, and then the user's own models and backbones."""
     start_tensorflow()
     for name in args.plugin:
         is_file = name.endswith(".py")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from keras_caption.backbones import BackboneSpec, check_precision, load_backbone
-from keras_caption.backbones.spec import SIGLIP2_POOLED
+from keras_caption.backbones.named import SIGLIP2_POOLED
 from keras_caption.errors import DataError, ImageError, StorageError, needing_tensorflow
 from keras_caption.images import ImageSource
 from keras_caption.inference.forms import as_sentence

@@ -57,6 +57,8 @@ def test_a_spec_survives_json(tmp_path):
     [
         *({"family": "vgg"}, {"source": "acme/tiny"}, {"revision": 7}, {"extra": 1}),
         *({"std": [0, 0, 0]}, {"std": [1, 1, math.nan]}, {"mean": [math.inf] * 3}, {"mean": None}),
+        *({"probe": [0.5]}, {"probe": 1}, {"cut": 1}, {"cut": 0}, {"cut": {"blocks": 1}}),
+        {"cut": {"blocks": -1, "shape": [2], "place": "layer1.0"}},
     ],
 )
 def test_a_damaged_spec_is_refused(change):
@@ -200,6 +202,8 @@ def test_a_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
 def test_specs_and_stores_need_no_tensorflow():
     script = (
         "import sys, keras_caption.features.extraction, keras_caption.backbones as backbones;"
+        "import keras_caption as kc; kc.register_backbone('mine')(lambda: None);"
+        "assert 'mine' in kc.list_backbones();"
         "backbones.resolve_backbone('patches'); sys.exit('tensorflow' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

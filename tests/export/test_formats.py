@@ -105,6 +105,14 @@ def test_pretrained_backbones_convert(tower, form, photos, tmp_path):
     assert_agrees(export(captioner, form, tmp_path / "out", check=photos, method="greedy"))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("form", NAMES_IN_MANUAL)
+def test_a_registered_backbone_converts(form, photos, tmp_path):
+    importlib.import_module("tests.own_backbone")
+    captioner = Captioner([tiny_member("merge-lstm", resolve_backbone("own-backbone", grid=2))])
+    assert_agrees(export(captioner, form, tmp_path / "out", check=photos, method="greedy"))
+
+
 @pytest.mark.parametrize("form", ["onnx", "litert"])
 def test_int8_shrinks_the_file_and_keeps_the_scores(form, photos, tmp_path):
     model_spec, model = tiny_member("merge-lstm", text_units=256)

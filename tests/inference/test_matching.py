@@ -17,7 +17,7 @@ from scipy.stats import hmean
 
 import keras_caption as kc
 from keras_caption.backbones import backbone, resolve_backbone
-from keras_caption.backbones.spec import SIGLIP2_POOLED
+from keras_caption.backbones.named import SIGLIP2_POOLED
 from keras_caption.backbones.weights import Weights
 from keras_caption.captioner import Candidate
 from keras_caption.cli import caption, evaluate

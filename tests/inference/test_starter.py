@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 import keras_caption as kc
-from keras_caption.backbones.spec import NAMED_CHECKPOINTS
+from keras_caption.backbones import named
 from keras_caption.inference.model_file import FLICKR8K_MODEL, STARTER_MODEL, load_model, model_path
 from keras_caption.recipes.resolving import resolve_recipe
 from tools.pack_starter import save_halved
@@ -18,7 +18,7 @@ def test_it_is_small_and_speaks_english():
     assert STARTER_MODEL.stat().st_size <= 20e6
     captioner = kc.Captioner.load()
     (spec,) = captioner.backbone_specs()
-    assert spec.revision == NAMED_CHECKPOINTS["siglip2"].revision
+    assert spec.revision == named.siglip2().revision
     features = np.random.default_rng(0).normal(size=(3, *spec.shape))
     assert (captioner.decoding().style, captioner.styles) == ("coco", ("coco", "flickr8k"))
     said = [captioner.search([features], captioner.decoding(style=s)) for s in captioner.styles]

@@ -3,6 +3,7 @@
 Small models and data stand in for the starter, the backbones and Flickr8k: nothing is downloaded.
 """
 
+import dataclasses
 import gc
 import json
 import shutil
@@ -16,12 +17,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import keras_caption as kc
-from keras_caption.backbones import spec
+from keras_caption.backbones import registry
 from keras_caption.backbones.pretrained import PretrainedFiles
 from keras_caption.comparison.sweep import Sweep
 from keras_caption.data import loading, write_split_lists
 from keras_caption.experiments.preparation import prepare_data
 from keras_caption.inference import model_file
+from tests import own_backbone  # noqa: F401 - before a test copies the registry
 from tests.backbones.checkpoints import TinyResNet
 from tests.formats.samples import FORMAT_1
 from tests.own_model import OwnModel
@@ -78,10 +80,10 @@ def readers_folder(readers_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(readers_files, tmp_path / "reader"))
     monkeypatch.setattr(loading, "fetch_flickr8k", lambda **_: Path("data"))
     monkeypatch.setattr(model_file, "STARTER_MODEL", Path("a.keras"))
+    small = PretrainedFiles(str(Path.cwd() / "resnet"))
+    monkeypatch.setattr(registry, "_entries", entries := dict(registry._entries))
     for name in ("resnet50", "siglip"):
-        monkeypatch.setitem(
-            spec.NAMED_CHECKPOINTS, name, PretrainedFiles(str(Path.cwd() / "resnet"))
-        )
+        entries[name] = dataclasses.replace(entries[name], build=lambda: small)
     use_tiny_siglip(monkeypatch, tmp_path / "siglip2")
     monkeypatch.setattr(OwnModel, "attention", even_attention)
     # METEOR starts Java, which takes longer than all the rest.

@@ -24,6 +24,7 @@ GUIDES = [page for page in PAGES if page.name != "tutorial.md"]
 # These pages' Python has tests of its own: tests/export and the plugin's below.
 TESTED_ELSEWHERE = {"export.md", "models.md"}
 STAND_INS = {"my_model.py": "tests.own_model", "gru": "own"}
+STAND_INS |= {"my_backbone.py": "tests.own_backbone", "densenet": "own-backbone"}
 COMMANDS = [
     [STAND_INS.get(argument, argument) for argument in arguments]
     for page in GUIDES

@@ -6,10 +6,18 @@ Such a file defines:
     weight_name(stored)              the name by which the family's code asks for a stored tensor
     measure(weights, image_size)     the side and the channels of the tower's output
     Tower(weights, spec, precision)  a layer: normalised pixels (B, S, S, 3) -> (B, side, side, C)
+    count_blocks(weights)            how many blocks can be trained
+
+and, if there are any:
+
+    cut(weights, image_size, n)      the shape that enters the last n blocks, and that place's name
+    Top(weights, spec, precision)    a trainable layer, from `spec.cut` on. `Tower` then stops there
 """
 
 import importlib
 from types import ModuleType
+
+from keras_caption.errors import needing_tensorflow
 
 # Each with a pattern for the "architecture" or "model_type" in the config.json files that it reads.
 FAMILIES = {
@@ -19,10 +27,12 @@ FAMILIES = {
     "vit": r"vit",
     "dinov2": r"dinov2",
     "patches": None,
+    "custom": None,
 }
 TRANSFORMERS = ("siglip", "vit", "dinov2")
 
 
 def load_family(name: str) -> ModuleType:
     """A family's file is imported only when it is needed, because it starts TensorFlow."""
-    return importlib.import_module(f"{__name__}.{name}")
+    with needing_tensorflow():
+        return importlib.import_module(f"{__name__}.{name}")

@@ -3,14 +3,16 @@
 import functools
 from typing import Any
 
+from keras_caption.backbones import vision_transformer
 from keras_caption.backbones.families import vit
 from keras_caption.backbones.pretrained import PREPROCESSOR, PretrainedFiles
 from keras_caption.backbones.transformer import Flavour
-from keras_caption.backbones.vision_transformer import VisionTower, measure_patches
 
 FLAVOUR = Flavour(norm_epsilon=1e-6, gelu="erf")
-Tower = functools.partial(VisionTower, FLAVOUR)
-measure = measure_patches
+Tower = functools.partial(vision_transformer.VisionTower, FLAVOUR)
+Top = functools.partial(vision_transformer.VisionTop, FLAVOUR)
+measure = vision_transformer.measure_patches
+count_blocks, cut = vision_transformer.count_blocks, vision_transformer.cut
 weight_name = vit.weight_name
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from keras import ops
 
-from keras_caption.backbones.frozen import FrozenLayer
+from keras_caption.backbones.layer import LoadedLayer
 from keras_caption.contract import Tensor
 from keras_caption.errors import StorageError
 
@@ -25,7 +25,11 @@ def measure(weights: None, image_size: int) -> tuple[int, int]:
     return GRID, CHANNELS
 
 
-class Tower(FrozenLayer):
+def count_blocks(weights: None) -> int:
+    return 0
+
+
+class Tower(LoadedLayer):
     """Hand-made features: pixels in 0-1 (B, 56, 56, 3) -> (B, 7, 7, 256).
 
     A channel measures the edges of one corner of the colour cube that face one direction, weighted

@@ -1,4 +1,4 @@
-"""ResNet and ResNeXt for inference (He et al., 2016; Xie et al., 2017)."""
+"""ResNet and ResNeXt (He et al., 2016; Xie et al., 2017)."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from keras import ops
 
-from keras_caption.backbones.frozen import FrozenLayer
+from keras_caption.backbones.layer import LoadedLayer
 from keras_caption.backbones.pretrained import PREPROCESSOR, PretrainedFiles
 from keras_caption.backbones.weights import Weights
 from keras_caption.contract import Tensor
@@ -50,23 +50,29 @@ def weight_name(stored: str) -> str:
 
 
 def measure(weights: Weights, image_size: int) -> tuple[int, int]:
-    strides = _block_strides(weights)
-    # The stem halves the resolution twice.
-    side = math.ceil(image_size / (4 * math.prod(strides.values())))
-    last = list(strides)[-1]
-    return side, weights.shape(f"{last}.conv{_depth(weights, last)}.weight")[0]
+    return _output_of(weights, image_size, _block_strides(weights))
 
 
-class Tower(FrozenLayer):
+def count_blocks(weights: Weights) -> int:
+    return len(_block_strides(weights))
+
+
+def cut(weights: Weights, image_size: int, blocks: int) -> tuple[tuple[int, ...], str]:
+    strides = list(_block_strides(weights).items())
+    side, channels = _output_of(weights, image_size, dict(strides[:-blocks]))
+    return (side, side, channels), strides[-blocks][0]
+
+
+class Tower(LoadedLayer):
     """Normalised pixels (B, S, S, 3) -> the last stage's output (B, S/32, S/32, C)."""
 
     def __init__(self, weights: Weights, spec: "BackboneSpec", precision: str) -> None:
         super().__init__(precision)
+        frozen = list(_block_strides(weights).items())[: -spec.trainable_blocks or None]
         # ResNet-50 owes two thirds of its bfloat16 error to rounding up to its first block's end.
-        first, *later = _block_strides(weights).items()
         self.stem = FoldedConv(weights, "conv1", "bn1", stride=2, precision="float32")
-        self.blocks = [ResidualBlock(weights, *first, "float32")]
-        self.blocks += [ResidualBlock(weights, *block, precision) for block in later]
+        self.blocks = [ResidualBlock(weights, *block, "float32") for block in frozen[:1]]
+        self.blocks += [ResidualBlock(weights, *block, precision) for block in frozen[1:]]
 
     def call(self, pixels: Tensor) -> Tensor:
         x = ops.relu(self.stem(pixels))  # (B, S/2, S/2, 64)
@@ -77,21 +83,39 @@ class Tower(FrozenLayer):
         return x
 
 
-class ResidualBlock(FrozenLayer):
+class Top(LoadedLayer):
+    """The last blocks, to be trained."""
+
+    def __init__(self, weights: Weights, spec: "BackboneSpec", precision: str) -> None:
+        super().__init__(precision, trainable=True)
+        last = list(_block_strides(weights).items())[-spec.trainable_blocks :]
+        self.blocks = [ResidualBlock(weights, *block, precision, True) for block in last]
+
+    def call(self, x: Tensor) -> Tensor:
+        x = ops.cast(x, self.compute_dtype)
+        for block in self.blocks:
+            x = block(x)
+        return x
+
+
+class ResidualBlock(LoadedLayer):
     """A basic block of two convolutions, or a bottleneck of three."""
 
-    def __init__(self, weights: Weights, place: str, stride: int, precision: str) -> None:
-        super().__init__(precision)
+    def __init__(
+        self, weights: Weights, place: str, stride: int, precision: str, trainable: bool = False
+    ) -> None:
+        super().__init__(precision, trainable)
+        kind = TrainableConv if trainable else FoldedConv
         # In both kinds the last convolution but one is the 3x3 that strides.
         strides = (1, stride, 1)[-_depth(weights, place) :]
         self.convs = [
-            FoldedConv(weights, f"{place}.conv{number}", f"{place}.bn{number}", step, precision)
+            kind(weights, f"{place}.conv{number}", f"{place}.bn{number}", step, precision)
             for number, step in enumerate(strides, 1)
         ]
         self.shortcut = None
         if f"{place}.downsample.0.weight" in weights.names:
             conv, norm = f"{place}.downsample.0", f"{place}.downsample.1"
-            self.shortcut = FoldedConv(weights, conv, norm, stride, precision)
+            self.shortcut = kind(weights, conv, norm, stride, precision)
 
     def call(self, x: Tensor) -> Tensor:
         skipped = x if self.shortcut is None else self.shortcut(x)
@@ -100,7 +124,7 @@ class ResidualBlock(FrozenLayer):
         return ops.relu(self.convs[-1](x) + skipped)
 
 
-class FoldedConv(FrozenLayer):
+class FoldedConv(LoadedLayer):
     """A convolution and its batch norm as one. A kernel narrower than its input forms groups."""
 
     def __init__(self, weights: Weights, conv: str, norm: str, stride: int, precision: str) -> None:
@@ -111,12 +135,47 @@ class FoldedConv(FrozenLayer):
         self.stride = stride
 
     def call(self, x: Tensor) -> Tensor:
-        padding = "same"
-        if self.stride > 1:
-            # With a stride, "same" pads one side more than the other. PyTorch pads both alike.
-            x, padding = _with_border(x, self.kernel.shape[0] // 2), "valid"
-        x = ops.conv(x, self.kernel, self.stride, padding, data_format="channels_last")
-        return ops.add(x, self.bias)
+        return _convolve(x, self.kernel, self.bias, self.stride)
+
+
+class TrainableConv(LoadedLayer):
+    """Likewise, but the kernel and the norm's scale and shift train. Its statistics do not.
+
+    Folded once, the kernel's channels would each learn at another rate than the published ones do.
+    """
+
+    def __init__(self, weights: Weights, conv: str, norm: str, stride: int, precision: str) -> None:
+        super().__init__(precision, trainable=True)
+        self.kernel = self.learn(weights[f"{conv}.weight"].transpose(2, 3, 1, 0))
+        self.scale = self.learn(weights[f"{norm}.weight"])
+        self.shift = self.learn(weights[f"{norm}.bias"])
+        self.mean = self.hold(weights[f"{norm}.running_mean"], "float32")
+        self.variance = self.hold(weights[f"{norm}.running_var"], "float32")
+        self.stride = stride
+
+    def call(self, x: Tensor) -> Tensor:
+        scale = self.scale / ops.sqrt(self.variance + NORM_EPSILON)
+        kernel = ops.cast(self.kernel * scale, self.compute_dtype)
+        bias = ops.cast(self.shift - self.mean * scale, self.compute_dtype)
+        if kernel.shape[0] == 1 and self.stride > 1:
+            # oneDNN can crash on the gradient of a 1x1 kernel that strides.
+            return _convolve(x[:, :: self.stride, :: self.stride], kernel, bias, 1)
+        return _convolve(x, kernel, bias, self.stride)
+
+
+def _convolve(x: Tensor, kernel: Tensor, bias: Tensor, stride: int) -> Tensor:
+    padding = "same"
+    if stride > 1:
+        # With a stride, "same" pads one side more than the other. PyTorch pads both alike.
+        x, padding = _with_border(x, kernel.shape[0] // 2), "valid"
+    return ops.add(ops.conv(x, kernel, stride, padding, data_format="channels_last"), bias)
+
+
+def _output_of(weights: Weights, image_size: int, strides: dict[str, int]) -> tuple[int, int]:
+    """The side and the channels after the stem, which halves the side twice, and these blocks."""
+    convs = ["conv1", *(f"{place}.conv{_depth(weights, place)}" for place in strides)]
+    side = math.ceil(image_size / (4 * math.prod(strides.values())))
+    return side, weights.shape(f"{convs[-1]}.weight")[0]
 
 
 def _block_strides(weights: Weights) -> dict[str, int]:

@@ -3,13 +3,15 @@
 import functools
 from typing import Any
 
+from keras_caption.backbones import vision_transformer
 from keras_caption.backbones.pretrained import PretrainedFiles
 from keras_caption.backbones.transformer import Flavour
-from keras_caption.backbones.vision_transformer import VisionTower, measure_fixed
 
 FLAVOUR = Flavour(norm_epsilon=1e-6, gelu="tanh")
-Tower = functools.partial(VisionTower, FLAVOUR)
-measure = measure_fixed
+Tower = functools.partial(vision_transformer.VisionTower, FLAVOUR)
+Top = functools.partial(vision_transformer.VisionTop, FLAVOUR)
+measure = vision_transformer.measure_fixed
+count_blocks, cut = vision_transformer.count_blocks, vision_transformer.cut
 
 
 def read_settings(files: PretrainedFiles, config: dict[str, Any]) -> dict[str, Any]:

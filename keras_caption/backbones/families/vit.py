@@ -4,13 +4,15 @@ import functools
 import re
 from typing import Any
 
+from keras_caption.backbones import vision_transformer
 from keras_caption.backbones.pretrained import RESAMPLINGS, PretrainedFiles
 from keras_caption.backbones.transformer import Flavour
-from keras_caption.backbones.vision_transformer import VisionTower, measure_fixed
 
 FLAVOUR = Flavour(norm_epsilon=1e-12, gelu="erf")
-Tower = functools.partial(VisionTower, FLAVOUR)
-measure = measure_fixed
+Tower = functools.partial(vision_transformer.VisionTower, FLAVOUR)
+Top = functools.partial(vision_transformer.VisionTop, FLAVOUR)
+measure = vision_transformer.measure_fixed
+count_blocks, cut = vision_transformer.count_blocks, vision_transformer.cut
 # In this order, they turn ViT's and DINOv2's names into SigLIP's.
 RENAMINGS = {
     r"^(vit|dinov2)\.": "",
