@@ -15,6 +15,10 @@ from pathlib import Path
 from keras_caption.metrics.metric import MetricUnavailable
 
 
+class JavaFailed(MetricUnavailable):
+    """The program started, and stopped by itself with an error."""
+
+
 def find_jar(relative_path: str) -> Path:
     """A file of pycocoevalcap, found without importing it."""
     spec = importlib.util.find_spec("pycocoevalcap")
@@ -54,5 +58,5 @@ def run_java(java: str, arguments: Sequence[str | Path], timeout: float) -> str:
         # The frames of a stack trace are indented, and say less than the line above them.
         lines = re.findall(r"^\S.*", finished.stdout, re.MULTILINE)
         cause = f": {lines[-1][:200]}" if lines else ""
-        raise MetricUnavailable(f"Java stopped with status {finished.returncode}{cause}")
+        raise JavaFailed(f"Java stopped with status {finished.returncode}{cause}")
     return finished.stdout
