@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
+from keras_caption.data import Dataset, load_dataset
 from keras_caption.errors import ConfigError, DataError, ImageError, StorageError
 from keras_caption.images import ImageSource
 from keras_caption.inference import captioner as inference
@@ -12,9 +13,13 @@ from keras_caption.inference import exported, sidecars
 from keras_caption.inference.candidates import Candidate
 from keras_caption.inference.captioner import PathLike, Precision
 from keras_caption.inference.model_file import ModelSpec
+from keras_caption.metrics import Scores
+from keras_caption.progress import warn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from keras_caption.contract import CaptionModel
 
 __all__ = ["Attention", "Candidate", "Captioner"]
 
@@ -35,7 +40,10 @@ class Attention(inference.Attention):
 
 
 class Captioner(inference.Captioner):
-    """One trained model, or an ensemble, with its backbone and vocabulary. Make it with `load`.
+    """One trained model, or an ensemble, with its backbone and vocabulary.
+
+    Make it with `load`, or from a model in memory: `Captioner(model)` takes a copy of one that
+    came from `Experiment.create_model`. A list of them is an ensemble.
 
     Every method that captions takes the fields of `Decoding` as keywords, such as `beam_size=5`.
 
@@ -46,6 +54,17 @@ class Captioner(inference.Captioner):
         'beam 3, length_penalty 1.0, no_repeat_ngram 2, style coco'
         >>> captions = captioner.caption(["dog.jpg", "cat.png"], beam_size=5)  # doctest: +SKIP
     """
+
+    def __init__(
+        self,
+        members: "CaptionModel | Sequence[CaptionModel | tuple[ModelSpec, CaptionModel]]",
+        backbone_weights: PathLike | None = None,
+        xla: bool | Literal["auto"] = "auto",
+        precision: Precision = "float32",
+    ) -> None:
+        listed = members if isinstance(members, list | tuple) else [members]
+        pairs = [member if isinstance(member, tuple) else _member(member) for member in listed]
+        super().__init__(pairs, backbone_weights, xla, precision)
 
     @classmethod
     def load(
@@ -105,6 +124,43 @@ class Captioner(inference.Captioner):
         """
         return Attention(**vars(super().attention(image, **decoding)))
 
+    def evaluate(
+        self,
+        data: Dataset | PathLike,
+        split: str = "test",
+        *,
+        features: PathLike | None = None,
+        metrics: Sequence[str] | None = None,
+        **decoding: Any,
+    ) -> Scores:
+        """Caption a split and score it, as the `evaluate` command does.
+
+        Args:
+            data: A `Dataset`, or what `load_dataset` takes.
+            split: "train", "val", "test" or "all". A warning tells of unreadable pictures.
+            features: An HDF5 file, for a model that was trained on imported features.
+            metrics: As for `score`.
+            **decoding: Fields of `Decoding`, in place of those saved with the model.
+
+        Example:
+            >>> captioner.evaluate("flickr8k", beam_size=5)["CIDEr"]  # doctest: +SKIP
+        """
+        from keras_caption.inference import evaluation
+
+        settings, file = self.decoding(**decoding), None if features is None else Path(features)
+        dataset = data if isinstance(data, Dataset) else load_dataset(data, need_images=not file)
+        if isinstance(self, ExportedCaptioner):
+            if file:
+                exported.refuse(self.path, "take features")
+            scored, failures = evaluation.evaluate_export(self, dataset, split, metrics)
+        else:
+            examples = evaluation.examples_of(dataset, split)
+            stores, failures = evaluation.features_for(self, examples, file)
+            scored = evaluation.evaluate_model(self, dataset, split, stores, settings, metrics)
+        if failures:
+            warn(f"{len(failures):,} images are not scored. {next(iter(failures.values()))}")
+        return scored.scores
+
     def write_sidecars(
         self,
         paths: PathLike | Iterable[PathLike],
@@ -152,3 +208,13 @@ class Captioner(inference.Captioner):
 
 class ExportedCaptioner(exported.ExportedCaptioner, Captioner):
     """What `Captioner.load` gives for an ONNX export."""
+
+
+def _member(model: Any) -> tuple[ModelSpec, "CaptionModel"]:
+    """A copy in float32 on one device, however the model is trained, and whatever it does next."""
+    if (model_spec := getattr(model, "model_spec", None)) is None:
+        raise ConfigError(
+            f"This {type(model).__name__} has no vocabulary or backbone. Give a model from "
+            "Experiment(...).create_model(), or open a file with Captioner.load."
+        )
+    return model_spec, model_spec.copy_of(model)

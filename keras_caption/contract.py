@@ -5,12 +5,14 @@ B images, N hypotheses for each (its captions, beams or samples), T tokens, V wo
 
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Self
 
 import keras
 from keras import ops
 
-from keras_caption.text import START
+from keras_caption.errors import ConfigError, StorageError
+from keras_caption.text import PAD, START, Vocabulary
 
 Tensor = Any
 # Any nest of tensors whose leading axis is B.
@@ -23,7 +25,8 @@ class CaptionModel(keras.Model):
     """Base class of captioning models. A subclass needs only `encode` and `decode`.
 
     The other methods are built on those two. Override them for speed: the versions here are then
-    the oracles that the fast ones must equal.
+    the oracles that the fast ones must equal. A constructor that has an argument `vocabulary` is
+    given the `Vocabulary`.
 
     Args:
         vocabulary_size: V, with the special tokens.
@@ -46,6 +49,9 @@ class CaptionModel(keras.Model):
         >>> tuple(model((ops.ones((2, 7, 7, 4)), ops.ones((2, 3, 5), "int32"))).shape)
         (2, 3, 5, 9)
     """
+
+    # Its `ModelSpec`, with the words and the backbone, if an experiment or a model file made it.
+    model_spec: Any = None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         # Remember the arguments, so that no subclass needs a `get_config` to be saved.
@@ -159,6 +165,48 @@ class CaptionModel(keras.Model):
         """
         return self
 
+    def set_word_vectors(self, ids: Tensor, vectors: Tensor) -> None:
+        """Start the words `ids` (K,) at `vectors` (K, D), which `text.embeddings` has read."""
+        table = self.word_embeddings()
+        table.assign(ops.scatter_update(ops.convert_to_tensor(table), ids[:, None], vectors))
+
+    def word_embeddings(self) -> keras.Variable:
+        """The table (V, D) of the words that it reads. By default its one `Embedding` of V rows."""
+        tables = [weight for weight in self.weights if weight.name == "embeddings"]
+        tables = [table for table in tables if table.shape[0] == self.vocabulary_size]
+        if len(tables) != 1:
+            raise ConfigError(
+                f"{type(self).__name__} has {len(tables)} Embedding layers with a row for each "
+                "word. Define word_embeddings() to say which table the vectors go in."
+            )
+        return tables[0]
+
+    def compile(
+        self, optimizer: Any = "rmsprop", loss: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
+        """Keras's `compile`. By default the loss is the cross-entropy of each token."""
+        if loss is None:
+            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        if _takes_probabilities(loss):
+            raise ConfigError(
+                "This loss takes probabilities, but the model gives logits. Leave the loss out, or "
+                "give keras.losses.SparseCategoricalCrossentropy(from_logits=True)."
+            )
+        super().compile(optimizer, loss, *args, **kwargs)
+
+    def save(self, filepath: Any, overwrite: bool = True, **options: Any) -> None:
+        """Keras's `save`. A model from an experiment writes a file that `Captioner.load` opens."""
+        if self.model_spec is None or options or not str(filepath).endswith(".keras"):
+            super().save(filepath, overwrite, **options)
+        elif not overwrite and Path(filepath).exists():
+            raise StorageError(f"{filepath} exists already.")
+        else:
+            self.model_spec.save(Path(filepath), self)
+
+    def compute_mask(self, inputs: tuple[Tensor, Tensor], previous_mask: Any = None) -> Tensor:
+        # Keras leaves what is masked out of every loss and metric, and out of their means.
+        return ops.not_equal(inputs[1], PAD)
+
     def call(self, inputs: tuple[Tensor, Tensor], training: bool = False) -> Tensor:
         features, tokens = inputs
         return self.decode(self.encode(features, training=training), tokens, training=training)
@@ -169,10 +217,27 @@ class CaptionModel(keras.Model):
         self.decode(self.encode(features), ops.full((1, 1, 2), START, "int32"))
 
     def get_config(self) -> dict[str, Any]:
-        return dict(self._arguments)
+        return {
+            name: value.to_dict() if isinstance(value, Vocabulary) else value
+            for name, value in self._arguments.items()
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        if isinstance(stored := config.get("vocabulary"), dict):
+            config = config | {"vocabulary": Vocabulary.from_dict(stored)}
+        model: Self = super().from_config(config, custom_objects)
+        return model
 
     def get_build_config(self) -> dict[str, Any]:
         return {"input_shape": None}
+
+
+def _takes_probabilities(loss: Any) -> bool:
+    loss = keras.losses.get(loss) if isinstance(loss, str) else loss
+    is_plain = loss is keras.losses.sparse_categorical_crossentropy
+    is_sparse = isinstance(loss, keras.losses.SparseCategoricalCrossentropy)
+    return is_plain or (is_sparse and not loss.get_config()["from_logits"])
 
 
 def image_count(memory: Memory) -> Tensor:

@@ -1,55 +1,56 @@
 """One recipe, from photographs to a scored, saved model."""
 
-import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import keras
 
-from keras_caption.captioner import Captioner
+from keras_caption import hardware
 from keras_caption.contract import CaptionModel
-from keras_caption.data.results import results_json
-from keras_caption.data.splits import split_lists
-from keras_caption.errors import ConfigError, StorageError
-from keras_caption.experiments.fine_tuning import check_can_inherit, inherit_weights
-from keras_caption.experiments.new_words import translated
+from keras_caption.data import Dataset
+from keras_caption.errors import ConfigError
+from keras_caption.experiments.fine_tuning import check_can_inherit
+from keras_caption.experiments.finishing import Parent
+from keras_caption.experiments.instances import settings_of
+from keras_caption.experiments.objects import Objects, OwnOptimizer, by_stage
+from keras_caption.experiments.own_dataset import checked_dataset
 from keras_caption.experiments.preparation import TrainingData, extract, prepare_data
-from keras_caption.experiments.reporting import write_run_report
-from keras_caption.experiments.resuming import check_same_inputs, check_same_recipe
 from keras_caption.experiments.run_folder import Run, default_run
-from keras_caption.experiments.starting_scores import score_before
+from keras_caption.experiments.running import Runner, inherit
 from keras_caption.experiments.tailoring import tailored
+from keras_caption.experiments.word_vectors import start_embeddings
 from keras_caption.features import FeatureStore
-from keras_caption.files import locked, write_json
-from keras_caption.inference.evaluation import evaluate_model, features_for
-from keras_caption.inference.model_file import ModelSpec, load_model, model_path, save_model
-from keras_caption.progress import note, silence, verbosity, warn
-from keras_caption.recipes.recipe import Recipe
-from keras_caption.recipes.resolving import changes_from, given_keys, resolve_recipe
+from keras_caption.inference.model_file import load_model, model_path
+from keras_caption.progress import verbosity, warn
+from keras_caption.recipes.recipe import IN_MEMORY, Recipe
+from keras_caption.recipes.resolving import (
+    changes_from,
+    config_keys,
+    dotted_keys,
+    given_keys,
+    resolve_recipe,
+)
+from keras_caption.text import Vocabulary
+from keras_caption.training.callbacks import checked_callbacks
 from keras_caption.training.causality import check_causal
-from keras_caption.training.checkpoint import Checkpoint, Progress
 from keras_caption.training.devices import Devices, cluster_faults
-from keras_caption.training.loop import Row, Trainer, kept_epochs
-from keras_caption.training.replay import Replay
-from keras_caption.training.stage import TrainingContext
-from keras_caption.training.tensorboard import log_epoch
-from keras_caption.training.validation import Validator
-from keras_caption.versions import versions
+from keras_caption.training.keras_batches import KerasBatches, ShuffledKerasBatches
 
 PathLike = str | Path
-Parent = tuple[ModelSpec, CaptionModel]
 
 
 class Experiment:
     """Trains a model, picks its best epoch on validation, scores it and saves it.
 
     The arguments are the flags of the `train` command. The recipe is checked at once.
+    To train with Keras's own `fit` in place of `run`, take `create_model` and `batches`.
 
     Args:
-        model: One of `list_models()`, or a whole `Recipe`. By default the recipe's, or "lstnet".
-        data: "demo", "flickr8k", a folder or an annotation file.
+        model: One of `list_models()`, or a whole `Recipe`, or an instance of a registered class,
+            which is trained in place. By default the recipe's, or "lstnet".
+        data: "demo", "flickr8k", a folder, an annotation file or a `Dataset`.
         config: A named recipe or a YAML file.
         images: The folder of pictures, where they lie elsewhere.
         backbone: A name, hub id or folder.
@@ -57,6 +58,10 @@ class Experiment:
         init_from: A saved model to fine-tune.
         seed: Of the weights, the data order and dropout.
         settings: Any recipe values, such as `{"scst.epochs": 0}`.
+        optimizer: A new Keras optimizer, or a function that makes one, for the first stage. Or one
+            for each of "cross_entropy" and "scst", in a dict. It brings its own rate, decay,
+            clipping and averaging, in place of the recipe's.
+        callbacks: Keras callbacks, to which both stages are one `fit`.
         out: The run folder. By default a new one under runs/.
         resume: Go on from the folder's checkpoint, if it has one. Whatever the other arguments
             leave open then comes from the folder's `config.yaml`.
@@ -72,8 +77,8 @@ class Experiment:
 
     def __init__(
         self,
-        model: str | Recipe | None = None,
-        data: PathLike | None = None,
+        model: str | Recipe | CaptionModel | None = None,
+        data: PathLike | Dataset | None = None,
         *,
         config: PathLike | None = None,
         images: PathLike | None = None,
@@ -82,6 +87,8 @@ class Experiment:
         init_from: PathLike | None = None,
         seed: int | None = None,
         settings: Mapping[str, Any] | None = None,
+        optimizer: OwnOptimizer | Mapping[str, OwnOptimizer] | None = None,
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
         out: PathLike | None = None,
         resume: bool = False,
         overwrite: bool = False,
@@ -91,246 +98,114 @@ class Experiment:
             raise ConfigError("Choose either --resume or --overwrite.")
         if isinstance(model, Recipe) and config:
             raise ConfigError("Give either a Recipe or a config, not both.")
-        base, name = (model, None) if isinstance(model, Recipe) else (config, model)
+        if not isinstance(model, str | Recipe | CaptionModel | None):
+            raise ConfigError(f"{model!r:.60} is not a model's name, a Recipe or a CaptionModel.")
+        base = model if isinstance(model, Recipe) else config
+        name = model if isinstance(model, str) else None
+        instance = model if isinstance(model, CaptionModel) else None
+        dataset = checked_dataset(data) if isinstance(data, Dataset) else None
+        source = f"{IN_MEMORY}{data.name}" if isinstance(data, Dataset) else data
         changes = changes_from(
-            settings, data, images, backbone, features, model=name, seed=seed, init_from=init_from
+            settings, source, images, backbone, features, model=name, seed=seed, init_from=init_from
         )
+        changes = settings_of(instance, changes) if instance else changes
         self.out, self.resume, self.overwrite, self.verbose = out, resume, overwrite, verbose
         saved = {}
         if resume:
             run = Run(out) if out else default_run(resolve_recipe(base, changes).model, latest=True)
             saved = run.recipe.model_dump(mode="json") if run.is_started else {}
-        self._untailored = resolve_recipe(base, changes, saved)
+        self._untailored = recipe = resolve_recipe(base, changes, saved)
         self._given = None if saved else given_keys(base, changes)
+        if dataset and recipe.data.source != source:
+            raise ConfigError("Give either a Dataset or data.source, not both.")
+        optimizers, listed = by_stage(optimizer, recipe), checked_callbacks(callbacks or [])
+        self._objects = Objects(instance, dataset, optimizers, listed)
+        self._objects.check(recipe, dotted_keys(changes), config_keys(config) if config else ())
 
     @functools.cached_property
     def recipe(self) -> Recipe:
         """Every setting. In fine-tuning some follow from the captions, which are read for it."""
-        return tailored(self._untailored, self._given)
+        objects = self._objects
+        recipe = tailored(self._untailored, self._given, objects.stages_kept, objects.dataset)
+        return recipe.model_copy(update={"objects": objects.described()})
 
     def run(self) -> Run:
         """Do whatever is left to do, and give the run folder."""
         with verbosity(self.verbose), cluster_faults():
-            recipe = self.recipe
+            devices, recipe = Devices(self._untailored.runtime), self.recipe
             run = Run(self.out) if self.out else default_run(recipe.model, latest=self.resume)
-            devices = Devices(recipe.runtime)
-            devices.check_batch_sizes(cross_entropy=recipe.cross_entropy, scst=recipe.scst)
-            self._check_folder(run)
-            parent = self._load_parent(run) if recipe.init_from else None
-            data = prepare_data(recipe, parent[0] if parent else None)
-            if self.resume:
-                check_same_inputs(run, data.identity())
-                if run.is_finished:
-                    self._complete(run, parent, devices)
-                    return run
-            model = self._build(data, parent, devices)
-
-            with _claimed(run, devices):
-                self._check_folder(run)  # Another process may have finished meanwhile.
-                store, failures = extract(recipe, data)
-                self._start(run, data, store, devices)
-                context = self._context(model, data, store, devices)
-                if parent and not run.checkpoint_path.exists():
-                    self._inherit(parent, data, context)
-                progress = self._train(run, data, context)
-                if devices.is_chief:
-                    self._finish(run, data, context, failures, progress, parent)
-                devices.wait_for_all()
-                if recipe.refit and progress.best:
-                    self._refit(run, parent, devices, progress.history, progress.best)
+            Runner(recipe, self._objects, self.resume, self.overwrite).run(run, devices)
         return run
 
-    def _complete(self, run: Run, parent: Parent | None, devices: Devices) -> None:
-        """Add what a finished run may still lack."""
-        note(f"{run.path} is finished already")
-        if run.checkpoint_path.exists() and devices.is_chief:
-            run.write_history(Checkpoint.load(run.checkpoint_path).progress.history)
-        if not run.report_path.exists():
-            write_run_report(run)
-        if self.recipe.refit and not run.refit_path.exists():
-            with _claimed(run, devices):
-                if devices.is_chief:
-                    run.write_recipe(run.recipe.model_copy(update={"refit": True}))
-                self._refit(run, parent, devices, run.history, run.metrics["best"])
+    @property
+    def dataset(self) -> Dataset:
+        """The data, within `data.limit`."""
+        return self._data.dataset
 
-    def _check_folder(self, run: Run) -> None:
-        run.check_nothing_foreign(self.recipe)
-        if not run.is_started or self.overwrite:
-            return
-        if not self.resume:
-            raise StorageError(
-                f"{run.path} holds a run already. Go on with it (--resume), replace it "
-                "(--overwrite), or choose another --out."
-            )
-        check_same_recipe(run, self.recipe)
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The words that the model gets, with their ids."""
+        return self._data.model_spec.vocabulary
 
-    def _load_parent(self, run: Run) -> Parent:
-        path = model_path(str(self.recipe.init_from), self.recipe.features.backbone)
-        if self.overwrite and path.resolve().is_relative_to(run.path.resolve()):
-            raise ConfigError(f"--overwrite would delete {path}, which this run starts from.")
-        return load_model(path)
+    def create_model(self) -> CaptionModel:
+        """A new model as `run` would start it, to `compile`, `fit`, `save` or give to `Captioner`.
 
-    def _build(self, data: TrainingData, parent: Parent | None, devices: Devices) -> CaptionModel:
-        if parent:
-            check_can_inherit(parent[0], data.model_spec)
-        # TensorFlow orders a sum's terms by name, and Keras numbers its layers across the process.
-        # Starting the numbers afresh makes a resumed run round exactly as an unbroken one.
-        keras.backend.clear_session(free_memory=False)
-        keras.utils.set_random_seed(self.recipe.seed)
-        with devices.strategy.scope():
-            model = data.model_spec.build(devices.precision)
-        check_causal(model)
+        It computes in float32, unless `runtime.precision` names another.
+
+        Example:
+            >>> experiment = Experiment("merge-lstm", "demo")
+            >>> experiment.create_model().vocabulary_size == len(experiment.vocabulary)
+            True
+        """
+        if self._objects.model:
+            raise ConfigError("This experiment has its model already. Give a name to make others.")
+        with verbosity(self.verbose):
+            hardware.prepare()
+            recipe, data, parent = self.recipe, self._data, self._parent
+            if parent:
+                check_can_inherit(parent[0], data.model_spec)
+            keras.utils.set_random_seed(recipe.seed)
+            precision = recipe.runtime.precision
+            model = data.model_spec.build("float32" if precision == "auto" else precision)
+            check_causal(model)
+            if recipe.text.embeddings:
+                start_embeddings(model, self.vocabulary, Path(recipe.text.embeddings))
+            if parent:
+                inherit(recipe, parent, model, data, self._store)
         return model
 
-    def _inherit(self, parent: Parent, data: TrainingData, context: TrainingContext) -> None:
-        origins = data.origins
-        assert origins is not None
-        if self.recipe.text.vocabulary == "fresh":
-            note("Matching the new words with the saved model's own, picture by picture")
-            captioner = Captioner([parent], xla=self.recipe.runtime.xla)
-            origins = translated(origins, captioner, context.corpus, context.store)
-        inherit_weights(parent[1], context.model, origins)
+    def batches(self, split: str = "train") -> keras.utils.PyDataset:
+        """The batches `(features, tokens), targets` of "train" or "val", for `fit`.
 
-    def _context(
-        self, model: CaptionModel, data: TrainingData, store: FeatureStore, devices: Devices
-    ) -> TrainingContext:
-        recipe, corpus, decoding = (
-            self.recipe,
-            data.corpus("train", store),
-            data.model_spec.decoding,
-        )
-        return TrainingContext(
-            model, corpus, store, recipe.augmentation, devices, decoding, recipe.seed
-        )
+        Features are extracted if they are not cached. Training batches are shuffled and augmented
+        as the recipe says. Validation batches hold every caption, in the order of the data.
+        """
+        if split not in ("train", "val"):
+            raise ConfigError(
+                f"There are batches of 'train' and 'val', not of {split!r:.60}. "
+                "Captioner.evaluate scores any split."
+            )
+        recipe, store = self.recipe, self._store
+        corpus, stage = self._data.corpus(split, store), recipe.cross_entropy
+        if split == "val":
+            return KerasBatches(corpus, store, stage.batch_size)
+        return ShuffledKerasBatches(corpus, store, stage, recipe.augmentation, recipe.seed)
 
-    def _start(self, run: Run, data: TrainingData, store: FeatureStore, devices: Devices) -> None:
-        """Record what the run is made from, or check that it has not changed."""
-        identity = data.identity() | data.feature_identity(store)
-        if self.resume:
-            check_same_inputs(run, identity)
-        devices.wait_for_all()
-        if devices.is_chief:
-            if self.overwrite:
-                run.clear(spare=self.recipe.data.split_lists)
-            is_made_here = not data.dataset.official_splits
-            run.start(self.recipe, identity, split_lists(data.dataset) if is_made_here else {})
-        devices.wait_for_all()
+    @functools.cached_property
+    def _parent(self) -> Parent | None:
+        path, backbone = self.recipe.init_from, self.recipe.features.backbone
+        return load_model(model_path(path, backbone)) if path else None
 
-    def _train(self, run: Run, data: TrainingData, context: TrainingContext) -> Progress:
-        recipe, model_spec = self.recipe, data.model_spec
-        model, corpus, devices = context.model, context.corpus, context.devices
-        note(
-            f"Training {recipe.model} ({model.count_params():,} parameters, "
-            f"{len(model_spec.vocabulary):,} words) on {len(corpus.examples):,} images of "
-            f"{data.dataset.name}, in {run.path}\nDevice: {devices.describe()}"
-        )
-        held_out, by_loss = data.corpus("val", context.store), recipe.select_by == "loss"
-        validate = Validator(context, held_out, recipe.cross_entropy.batch_size, by_loss)
+    @functools.cached_property
+    def _data(self) -> TrainingData:
+        with verbosity(self.verbose):
+            parent = self._parent[0] if self._parent else None
+            return prepare_data(self.recipe, parent, given=self._objects.dataset)
 
-        def record_epoch(history: list[dict[str, Any]]) -> None:
-            run.write_history(history)
-            log_epoch(run.path / "tensorboard", history)
-
-        trainer = Trainer(context, validate, run.checkpoint_path, record_epoch, by_loss)
-        devices.wait_for_all()  # Every worker has read the checkpoint before it can be replaced.
-        if recipe.init_from:
-            note(_plan(recipe))
-            trainer.score_start(recipe.cross_entropy)
-
-        def keep_start_of_scst() -> None:
-            if recipe.cross_entropy.epochs and recipe.scst.epochs and devices.is_chief:
-                _save(run.cross_entropy_path, model_spec, model)
-
-        return trainer.train(recipe.cross_entropy, recipe.scst, keep_start_of_scst)
-
-    def _refit(
-        self, run: Run, parent: Parent | None, devices: Devices, history: list[Row], best: Row
-    ) -> None:
-        """Train again from the start, on the held-out pictures too, up to the `best` epoch."""
-        recipe, checkpoint = self.recipe, run.checkpoint_path.with_stem("refit")
-        if not best["epoch"]:
-            warn("No epoch was better than the starting model, so there is nothing to refit.")
-            return
-        with silence():
-            data = prepare_data(recipe, parent[0] if parent else None, holds_out=False)
-        store, _ = extract(recipe, data)
-        context = self._context(self._build(data, parent, devices), data, store, devices)
-        if parent and not checkpoint.exists():
-            self._inherit(parent, data, context)
-        note(f"Training once more, on all {len(context.corpus.examples):,} images")
-        replay = Replay(context, checkpoint, kept_epochs(history, best, recipe.select_by == "loss"))
-        devices.wait_for_all()
-        replay.train(recipe.cross_entropy, recipe.scst, lambda: None)
-        if devices.is_chief:
-            _save(run.refit_path, data.model_spec, context.model)
-            checkpoint.unlink()
-        devices.wait_for_all()
-
-    def _finish(
-        self,
-        run: Run,
-        data: TrainingData,
-        context: TrainingContext,
-        failures: dict[str, str],
-        progress: Progress,
-        parent: Parent | None,
-    ) -> None:
-        """Save the best model, and score it as `evaluate` would, and the `parent` beside it."""
-        recipe, model_spec, dataset = self.recipe, data.model_spec, data.dataset
-        model, devices = context.model, context.devices
-        saved = _save(run.model_path, model_spec, model)
-        captioner = Captioner([(model_spec, saved)], xla=recipe.runtime.xla)
-        stores = {"val": [context.store]}
-        if recipe.scoring.test and (examples := dataset.split("test")):
-            stores["test"], failed = features_for(captioner, examples, recipe.features.file)
-            failures = failures | failed
-        decoding, metrics = model_spec.decoding, recipe.scoring.metrics
-        scored = {
-            split: evaluate_model(captioner, dataset, split, stores[split], decoding, metrics)
-            for split in stores
-        }
-        last = scored.get("test", scored["val"])
-        if parent:
-            scored["before"] = score_before(parent, recipe, last, stores[last.split])
-        write_json(run.path / "predictions.json", results_json(last.examples, last.captions))
-        run.write("details.json", {split: scored[split].details() for split in scored})
-        run.write_history(progress.history)
-        facts = {
-            "model": recipe.model,
-            "seed": recipe.seed,
-            "parameters": model.count_params(),
-            "device": devices.describe(),
-            "versions": versions(),
-            "training_seconds": sum(row.get("seconds", 0) for row in progress.history),
-            "best": progress.best,
-            "select_by": recipe.select_by,
-            "failed_images": failures,
-            "val": scored["val"].summary(),
-            "test": scored["test"].summary() if "test" in scored else None,
-            "before": scored["before"].summary() if parent else None,
-        }
-        run.write("metrics.json", facts)
-        write_run_report(run, captioner, progress.history)
-
-
-def _claimed(run: Run, devices: Devices) -> contextlib.AbstractContextManager[Any]:
-    return locked(run.path) if devices.is_chief else contextlib.nullcontext()
-
-
-def _plan(recipe: Recipe) -> str:
-    stages = {"cross_entropy": recipe.cross_entropy, "scst": recipe.scst}
-    parts = [
-        f"{stage.epochs} epoch(s) of {name} at rate {stage.learning_rate:g}"
-        for name, stage in stages.items()
-        if stage.epochs
-    ]
-    parts += ["with capitals and punctuation"] * recipe.text.as_written
-    return f"Fine-tuning: {', '.join(parts)}. Validation {recipe.select_by} picks the epoch."
-
-
-def _save(path: Path, model_spec: ModelSpec, trained: CaptionModel) -> CaptionModel:
-    """Save and give a copy in float32 on one device, however the model was trained."""
-    model = model_spec.build()
-    model.set_weights(trained.get_weights())
-    save_model(path, model_spec, model)
-    return model
+    @functools.cached_property
+    def _store(self) -> FeatureStore:
+        with verbosity(self.verbose):
+            store, failures = extract(self.recipe, self._data)
+            if failures:
+                warn(f"{len(failures):,} images are left out. {next(iter(failures.values()))}")
+        return store

@@ -99,12 +99,15 @@ class TrainingData:
         return {"features": store.identity, "pictures checksum": pictures}
 
 
-def prepare_data(recipe: Recipe, parent: ModelSpec | None, holds_out: bool = True) -> TrainingData:
+def prepare_data(
+    recipe: Recipe, parent: ModelSpec | None, holds_out: bool = True, given: Dataset | None = None
+) -> TrainingData:
     """Read and tokenize the captions. No picture is opened. `parent` is the model to fine-tune.
 
-    Unless it `holds_out`, the validation and test examples are training examples too.
+    Unless it `holds_out`, the validation and test examples are training examples too. `given` is
+    the recipe's data, if that was given in Python.
     """
-    dataset = dataset_of(recipe.data, need_images=not recipe.features.file)
+    dataset = dataset_of(recipe.data, not recipe.features.file, given)
     train, val = captioned(dataset, "train"), captioned(dataset, "val")
     if not holds_out:
         train += [*val, *(example for example in dataset.split("test") if example.captions)]

@@ -5,18 +5,26 @@ from pathlib import Path
 
 from keras_caption.data import SPLITS, DataOptions, Dataset, Example, load_dataset
 from keras_caption.data.summary import announce
-from keras_caption.errors import DataError
+from keras_caption.errors import ConfigError, DataError
 from keras_caption.progress import note
-from keras_caption.recipes.recipe import Data, Source
+from keras_caption.recipes.recipe import IN_MEMORY, Data, Source
 from keras_caption.text import tokenize
 from keras_caption.text.decoding import read_text
 
 TEXT_SPLIT = "text"
 
 
-def dataset_of(data: Data, need_images: bool = True) -> Dataset:
+def dataset_of(data: Data, need_images: bool = True, given: Dataset | None = None) -> Dataset:
+    """The data set that `data` names, or the one `given` in Python, within `data.limit`."""
     options = data.model_dump(include=set(DataOptions.model_fields), exclude_none=True)
-    dataset = load_dataset(data.source, data.images, need_images=need_images, **options)
+    if given and (unused := [*options, *["images"] * bool(data.images)]):
+        raise ConfigError(f"A Dataset is read already, so it takes no data.{unused[0]}.")
+    if not given and data.source.startswith(IN_MEMORY):
+        raise ConfigError(
+            f"This recipe's data, '{data.source.removeprefix(IN_MEMORY)}', was a Dataset in "
+            "memory. Give it to Experiment again."
+        )
+    dataset = given or load_dataset(data.source, data.images, need_images=need_images, **options)
     announce(dataset)
     kept = tuple(example for split in SPLITS for example in dataset.split(split)[: data.limit])
     if len(kept) == len(dataset.examples):

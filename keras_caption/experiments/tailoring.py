@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from keras_caption.data import Dataset
 from keras_caption.experiments.sources import captioned, dataset_of
 from keras_caption.inference.model_file import model_path, read_model_spec
 from keras_caption.progress import note, silence
@@ -22,18 +23,24 @@ LEAST_WRITTEN_SHARE = 0.1
 SAMPLED_CAPTIONS = 5000
 
 
-def tailored(recipe: Recipe, given: Collection[str] | None, kept: Collection[str] = ()) -> Recipe:
+def tailored(
+    recipe: Recipe,
+    given: Collection[str] | None,
+    kept: Collection[str] = (),
+    dataset: Dataset | None = None,
+) -> Recipe:
     """`recipe` with a schedule, a form and a vocabulary for its data, if it fine-tunes.
 
     Args:
         recipe: With the model's defaults.
         given: Its `given_keys`. They stay, and the rest is chosen to suit them.
         kept: The keys that a started run has fixed. They stay too.
+        dataset: Its data, if that was given in Python.
     """
     if given is None or not (recipe.init_from and recipe.cross_entropy.epochs):
         return recipe
     with silence():  # The run reads it again, and reports then.
-        dataset = dataset_of(recipe.data, need_images=not recipe.features.file)
+        dataset = dataset_of(recipe.data, not recipe.features.file, dataset)
     train, val = captioned(dataset, "train"), captioned(dataset, "val")
     captions = [caption for example in train for caption in example.captions]
     captions = captions[:: math.ceil(len(captions) / SAMPLED_CAPTIONS)]

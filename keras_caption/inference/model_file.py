@@ -67,8 +67,18 @@ class ModelSpec:
     def build(self, precision: str = "float32") -> "CaptionModel":
         from keras_caption.models import create_model  # It starts TensorFlow.
 
-        sizes = len(self.vocabulary), self.feature_shape, self.max_length
-        return create_model(self.name, *sizes, precision, **self.architecture)
+        sizes = self.vocabulary, self.feature_shape, self.max_length
+        model = create_model(self.name, *sizes, precision, **self.architecture)
+        model.model_spec = self
+        return model
+
+    def copy_of(self, trained: "CaptionModel") -> "CaptionModel":
+        model = self.build()
+        model.set_weights(trained.get_weights())
+        return model
+
+    def save(self, path: Path, model: "CaptionModel") -> None:
+        save_model(path, self, model)
 
 
 class StoredSpec(pydantic.BaseModel):
@@ -84,13 +94,15 @@ class StoredSpec(pydantic.BaseModel):
 
 
 def save_model(path: Path, model_spec: ModelSpec, model: "CaptionModel") -> None:
+    import keras
+
     stored = {"format_version": FORMAT_VERSION, **vars(model_spec)} | {
         "backbone": model_spec.backbone.to_dict() if model_spec.backbone else None,
         "decoding": model_spec.decoding.model_dump(mode="json"),
         "vocabulary": model_spec.vocabulary.to_dict(),
     }
     with atomic_path(path) as draft:
-        model.save(draft)
+        keras.saving.save_model(model, draft)
         with zipfile.ZipFile(draft, "a", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(MEMBER, json.dumps(stored))
 

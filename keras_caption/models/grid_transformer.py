@@ -231,10 +231,13 @@ class GridTransformer(CaptionModel):
             "encoder": ops.reshape(among_cells, (-1, *self.layout, *self.layout)),
         }
 
+    def set_word_vectors(self, ids: Tensor, vectors: Tensor) -> None:
+        super().set_word_vectors(ids, vectors / self.width**0.5)  # `_embed` multiplies by it.
+
     def for_inference(self) -> CaptionModel:
         if not self.encoder[0].lsa or self.encoder[0].lsa.fused:
             return self
-        config = {**self.get_config(), "lsa_fused": True}
+        config = {**self._arguments, "lsa_fused": True}
         with blank_weights():
             copy = self.built_with(self.dtype_policy.name, **config)
         for weight, copied in zip(self._outside_lsa(), copy._outside_lsa(), strict=True):

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from typing import Any, TypeVar
 import pydantic
 
 from keras_caption.contract import CaptionModel
-from keras_caption.errors import ConfigError, suggestion
+from keras_caption.errors import ConfigError, reported_as, suggestion
 from keras_caption.settings import Settings, validated
+from keras_caption.text import Vocabulary
 
 ModelClass = TypeVar("ModelClass", bound=type[CaptionModel])
 SET_BY_THE_DATA = ("self", "vocabulary_size", "feature_shape", "max_length")
@@ -27,7 +29,8 @@ class ModelEntry:
     defaults: Mapping[str, Any]
 
     @functools.cached_property
-    def _schema(self) -> type[Settings]:
+    def _fields(self) -> dict[str, Any]:
+        """The type and default of each constructor argument, but for the sizes."""
         fields: dict[str, Any] = {}
         ancestry = self.model_class.__mro__
         for owner in reversed(ancestry[: ancestry.index(CaptionModel)]):
@@ -38,12 +41,31 @@ class ModelEntry:
                 if not variadic and name not in SET_BY_THE_DATA:
                     default = ... if argument.default is argument.empty else argument.default
                     fields[name] = (types.get(name, Any), default)
+        return fields
+
+    @property
+    def takes_vocabulary(self) -> bool:
+        # With any other default, it is an option of the model's own.
+        return "vocabulary" in self._fields and self._fields["vocabulary"][1] in (..., None)
+
+    @functools.cached_property
+    def _schema(self) -> type[Settings]:
+        fields = dict(self._fields)
+        if self.takes_vocabulary:
+            del fields["vocabulary"]
         return pydantic.create_model("Architecture", __base__=Settings, **fields)
 
     def resolve(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Every option of the model: the given ones checked, the others at their defaults."""
         checked = validated(self._schema, {**self.defaults, **options}, "architecture")
         return checked.model_dump(mode="json")
+
+    def options_of(self, model: CaptionModel) -> dict[str, Any]:
+        """Every option that an instance of this class was made with."""
+        given = {k: v for k, v in model.get_config().items() if k in self._schema.model_fields}
+        with reported_as(ConfigError, f"A model file cannot hold {self.name}'s options", TypeError):
+            json.dumps(given)
+        return validated(self._schema, given, "architecture").model_dump(mode="json")
 
 
 _entries: dict[str, ModelEntry] = {}
@@ -104,9 +126,26 @@ def model_entry(name: str) -> ModelEntry:
     return _entries[name]
 
 
+def entry_of(model: CaptionModel) -> ModelEntry:
+    """The entry under which an instance is saved. Of its class's names, the one that fits best."""
+    entries = [entry for entry in _entries.values() if entry.model_class is type(model)]
+    if not entries:
+        raise ConfigError(
+            f"{type(model).__name__} is not registered, so a saved one could not be loaded. "
+            'Put @kc.register_model("a-name") above its class.'
+        )
+
+    def fit(entry: ModelEntry) -> tuple[bool, int]:
+        is_named = model.model_spec is not None and model.model_spec.name == entry.name
+        options = entry.options_of(model)
+        return is_named, sum(1 if options[k] == v else -1 for k, v in entry.defaults.items())
+
+    return max(entries, key=fit)
+
+
 def create_model(
     name: str,
-    vocabulary_size: int,
+    vocabulary_size: int | Vocabulary,
     feature_shape: tuple[int, ...] = (7, 7, 2048),
     max_length: int = 40,
     precision: str = "float32",
@@ -116,7 +155,8 @@ def create_model(
 
     Args:
         name: One of `list_models()`.
-        vocabulary_size: The number of words, with the special tokens.
+        vocabulary_size: The number of words, with the special tokens. Or the `Vocabulary` itself,
+            which a model whose constructor asks for it needs.
         feature_shape: One image's features.
         max_length: The most tokens in a caption, with its end token.
         precision: "float32", "mixed_float16" or "mixed_bfloat16".
@@ -129,11 +169,17 @@ def create_model(
         >>> tuple(model.decode(model.encode(features), tokens).shape)
         (2, 5, 9, 100)
     """
-    entry = model_entry(name)
+    entry, words = model_entry(name), {}
+    if isinstance(vocabulary_size, Vocabulary):
+        words = {"vocabulary": vocabulary_size} if entry.takes_vocabulary else {}
+        vocabulary_size = len(vocabulary_size)
+    elif entry.takes_vocabulary and entry._fields["vocabulary"][1] is ...:
+        raise ConfigError(f"'{name}' reads the vocabulary. Give that in place of its size.")
     return entry.model_class.built_with(
         precision,
         vocabulary_size=vocabulary_size,
         feature_shape=tuple(feature_shape),
         max_length=max_length,
+        **words,
         **entry.resolve(options),
     )

@@ -12,6 +12,9 @@ from keras_caption.settings import Settings, StyleName
 from keras_caption.training.augmentation import Augmentation
 from keras_caption.training.settings import CrossEntropyStage, Runtime, SelfCriticalStage
 
+# How `data.source` begins for a `Dataset` that was given in Python. Its name follows.
+IN_MEMORY = "<in memory> "
+
 
 class Data(DataOptions):
     """Where the data is, with the options of `load_dataset`.
@@ -88,6 +91,7 @@ class Text(Settings):
             unless its tokens are cut another way.
         min_count: Rarer words are unknown. By default 5, or less for under 10,000 captions.
         max_length: Training captions are cut at this many tokens, with the end token.
+        embeddings: A GloVe or word2vec text file, whose vectors the words start with.
     """
 
     mode: Literal["auto", "words", "characters"] = "auto"
@@ -95,6 +99,7 @@ class Text(Settings):
     vocabulary: Literal["extend", "fresh"] | None = None
     min_count: PositiveInt | None = None
     max_length: int = Field(40, ge=2, le=512)
+    embeddings: str | None = None
 
 
 class Scoring(Settings):
@@ -123,6 +128,8 @@ class Recipe(Settings):
             5% of the lowest).
         refit: Then train a second model up to that epoch, on the held-out pictures too.
         sources: Further data sets to train on. `data` alone is validated and tested on.
+        objects: What `Experiment` was given as Python objects, described. A recipe cannot make
+            them, so it runs only where they are given again.
 
     Example:
         >>> from keras_caption import Experiment
@@ -147,6 +154,7 @@ class Recipe(Settings):
     decoding: Decoding = Decoding()
     scoring: Scoring = Scoring()
     runtime: Runtime = Runtime()
+    objects: dict[str, str] = Field(default_factory=dict)
 
     @pydantic.model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -160,6 +168,8 @@ class Recipe(Settings):
             raise ValueError(
                 "SCST alone cannot learn a fresh vocabulary. Set cross_entropy.epochs."
             )
+        if self.text.embeddings and self.init_from:
+            raise ValueError("text.embeddings starts a new model, but init_from brings its own.")
         if self.features.file and self.augmentation.mirror:
             raise ValueError("augmentation.mirror needs a backbone: a feature file has one view.")
         return self

@@ -2,15 +2,18 @@
 
 from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from keras_caption.backbones import list_backbones
 from keras_caption.decoding.settings import with_method
 from keras_caption.errors import ConfigError, suggestion
 from keras_caption.files import check_format_version
-from keras_caption.recipes.recipe import Data, Features, Recipe
+from keras_caption.recipes.recipe import IN_MEMORY, Data, Features, Recipe
 from keras_caption.recipes.yaml_files import parse_yaml, read_yaml
 from keras_caption.settings import validated
+
+if TYPE_CHECKING:
+    from keras_caption.inference.model_file import ModelSpec
 
 FORMAT_VERSION = 1
 LONGEST_CHAIN = 8
@@ -79,6 +82,11 @@ def given_keys(config: str | Path | Recipe | None, changes: Mapping[str, Any]) -
     return dotted_keys(merged(base, changes)) if uses_defaults else None
 
 
+def config_keys(config: str | Path) -> set[str]:
+    """The dotted keys that a recipe file, or one that it extends, sets."""
+    return dotted_keys(_read_chain(find_recipe(config))[0])
+
+
 def changes_from(
     settings: Mapping[str, Any] | None,
     data: str | Path | None,
@@ -119,7 +127,8 @@ def resolve_recipe(
     given = merged(merged({}, inherited), given)
     entry = model_entry(str(given.get("model") or "lstnet"))
     data = given.get("data")
-    is_demo = not isinstance(data, Mapping) or data.get("source", "demo") == "demo"
+    source = data.get("source", "demo") if isinstance(data, Mapping) else "demo"
+    is_demo = source in ("demo", f"{IN_MEMORY}demo")
 
     defaults: dict[str, Any] = {}
     if uses_defaults:
@@ -145,6 +154,7 @@ def resolve_recipe(
         "init_from": parent if parent and is_starter(parent) else _absolute(parent),
         "features.backbone": None if features.file else backbone,
         "features.file": _absolute(features.file),
+        "text.embeddings": _absolute(recipe.text.embeddings),
         "data": _located(recipe.data),
         "sources": [_located(source) for source in recipe.sources],
     }
@@ -152,8 +162,9 @@ def resolve_recipe(
 
 
 def _located(data: Data) -> dict[str, Any]:
+    is_path = data.source not in ("demo", "flickr8k") and not data.source.startswith(IN_MEMORY)
     return data.model_dump() | {
-        "source": _absolute(data.source, names=("demo", "flickr8k")),
+        "source": _absolute(data.source) if is_path else data.source,
         "images": _absolute(data.images),
         "split_lists": _absolute(data.split_lists, names=("flickr8k",)),
     }
@@ -194,11 +205,16 @@ def _inherited(given: Mapping[str, Any], resumed: Mapping[str, Any]) -> dict[str
     values: dict[str, Any] = {"model": saved.name, "architecture": saved.architecture}
     if saved.vocabulary.as_written:
         values["text"] = {"as_written": True}
-    if spec := saved.backbone:
-        is_folder = spec.source and not spec.revision
-        backbone = spec.source if is_folder else spec.name
-        values |= {"features": {"backbone": backbone, "grid": spec.grid, "pooled": spec.pooled}}
-    return values
+    return values | backbone_settings(saved)
+
+
+def backbone_settings(model_spec: "ModelSpec") -> dict[str, Any]:
+    """The recipe values that give a model the features that it was made for."""
+    if not (spec := model_spec.backbone):
+        return {}
+    is_folder = spec.source and not spec.revision
+    backbone = spec.source if is_folder else spec.name
+    return {"features": {"backbone": backbone, "grid": spec.grid, "pooled": spec.pooled}}
 
 
 def _absolute(path: str | None, names: Container[str] = ()) -> str | None:

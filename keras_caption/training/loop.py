@@ -1,9 +1,10 @@
 """The one training loop: cross-entropy, then SCST from its best epoch."""
 
+import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,16 @@ import tensorflow as tf
 
 from keras_caption.errors import StorageError, TrainingError
 from keras_caption.progress import note, progress_bar
+from keras_caption.training.callbacks import Callbacks
 from keras_caption.training.causality import check_causal
-from keras_caption.training.checkpoint import LEAST_TELLING_CIDER, Checkpoint, Progress
+from keras_caption.training.checkpoint import Checkpoint, Progress
+from keras_caption.training.epochs import Row, is_best, summary
 from keras_caption.training.settings import CrossEntropyStage, SelfCriticalStage, Stage
 from keras_caption.training.signals import deferred_stop
 from keras_caption.training.stage import StageRunner, TrainingContext
 
 # Losses stay on the device for this many steps, so that the host need not wait for each.
 READ_EVERY = 10
-
-# On little data the loss bottoms out early, on rare words, while the captions go on improving.
-LOSS_TOLERANCE = 1.05
-
-Row = dict[str, Any]
 
 
 class Trainer:
@@ -36,6 +34,7 @@ class Trainer:
         checkpoint_path: Replaced as training goes.
         on_epoch: Given the history so far, on the chief alone. A resumed run may repeat a call.
         by_loss: The best epoch is the last whose validation loss is near the lowest.
+        callbacks: The user's, if any.
     """
 
     def __init__(
@@ -45,8 +44,9 @@ class Trainer:
         checkpoint_path: Path,
         on_epoch: Callable[[list[Row]], None],
         by_loss: bool = False,
+        callbacks: Callbacks | None = None,
     ) -> None:
-        self.by_loss = by_loss
+        self.by_loss, self.callbacks = by_loss, callbacks or Callbacks((), context.model)
         self.context, self.model, self.devices = context, context.model, context.devices
         self.validate, self.path, self.on_epoch = validate, checkpoint_path, on_epoch
         self.saved = Checkpoint.load(self.path) if self.path.exists() else Checkpoint()
@@ -72,7 +72,7 @@ class Trainer:
             if [w.shape for w in self.saved.weights] != [w.shape for w in self.model.weights]:
                 raise StorageError(f"The weights in {self.path} do not fit the recipe's model.")
             self.model.set_weights(self.saved.weights)
-        with deferred_stop() as stop:
+        with deferred_stop() as stop, self.callbacks.training():
             if self.progress.stage == 0:
                 self._run_stage("cross_entropy", cross_entropy, stop)
                 between()
@@ -93,6 +93,7 @@ class Trainer:
         if settings.epochs:
             runner = StageRunner(self.context, settings)
             self._restore_optimizer(name, runner)
+            self.callbacks.begin_stage(runner.optimizer, runner.batches.steps_per_epoch)
             while not self._is_over(name, settings):
                 try:
                     self._run_epoch(name, runner, stop)
@@ -111,24 +112,44 @@ class Trainer:
         return is_stale
 
     def _run_epoch(self, name: str, runner: StageRunner, stop: threading.Event) -> None:
-        progress, steps = self.progress, runner.batches.steps_per_epoch
+        progress, started = self.progress, time.monotonic() - self.progress.seconds
+        number = sum(row["epoch"] > 0 for row in progress.history)  # Through both stages.
+        self.callbacks.on_epoch_begin(number)
+        self._run_steps(name, runner, stop, started)
+        row = {"stage": name, "epoch": progress.epoch + 1, **self._means(name)}
+        row["learning_rate"] = runner.learning_rate(progress.epoch, progress.step - 1)
+        with runner.averaged_weights():
+            row |= self.callbacks.validated(self.validate)
+            self._conclude(row | {"seconds": time.monotonic() - started})
+        with runner.averaged_weights() if runner.averages else contextlib.nullcontext():
+            self.callbacks.end_epoch(number, row)
+        progress.epoch = runner.settings.epochs if self._is_cut_short() else progress.epoch + 1
+        progress.step, progress.sums, progress.seconds = 0, [0.0, 0.0, 0.0], 0.0
+        self._save(runner)
+
+    def _run_steps(
+        self, name: str, runner: StageRunner, stop: threading.Event, started: float
+    ) -> None:
+        progress, steps, callbacks = self.progress, runner.batches.steps_per_epoch, self.callbacks
         alone = self.devices.replicas == len(self.devices.local)
-        started = time.monotonic() - progress.seconds
         label = f"{name} {progress.epoch + 1}/{runner.settings.epochs}"
         # The bar spans the stage, so that its time left is the stage's.
         done, unread = progress.epoch * steps + progress.step, []
+        every = 1 if callbacks.callbacks else READ_EVERY
         with progress_bar(label, runner.settings.epochs * steps, "step", done) as bar:
             for batch in runner.epoch(progress.epoch, progress.step):
+                callbacks.on_train_batch_begin(progress.step)
                 unread.append(runner.step(batch, progress.epoch, progress.step))
                 progress.step += 1
                 bar.update()
                 # Workers can only agree to stop at steps that they all know in advance.
-                planned = progress.step % READ_EVERY == 0 or progress.step == steps
+                planned = progress.step % every == 0 or progress.step == steps
                 if planned or (alone and (stop.is_set() or self._save_is_due())):
                     stopping = self._read(unread, stop, label)
-                    progress.seconds = time.monotonic() - started
-                    shown, total = ("reward", 2) if name == "scst" else ("loss", 0)
-                    bar.set_postfix({shown: progress.sums[total] / progress.step}, refresh=False)
+                    progress.seconds, means = time.monotonic() - started, self._means(name)
+                    shown = "reward" if name == "scst" else "loss"
+                    bar.set_postfix({shown: means[shown]}, refresh=False)
+                    callbacks.on_train_batch_end(progress.step - 1, means)
                     if stopping or self._save_is_due():
                         self._save(runner)
                     if stopping:
@@ -136,15 +157,19 @@ class Trainer:
                             f"Stopped and saved at step {progress.step} of {label}. "
                             "Run the same command with --resume to go on."
                         )
-        loss, accuracy, reward = (total / steps for total in progress.sums)
-        row = {"stage": name, "epoch": progress.epoch + 1, "loss": loss}
-        row |= {"reward": reward} if name == "scst" else {"accuracy": 100 * accuracy}
-        row["learning_rate"] = float(runner.rates[(progress.epoch + 1) * steps - 1])
-        with runner.averaged_weights():
-            self._conclude(row | self.validate() | {"seconds": time.monotonic() - started})
-        progress.epoch, progress.step = progress.epoch + 1, 0
-        progress.sums, progress.seconds = [0.0, 0.0, 0.0], 0.0
-        self._save(runner)
+                    if self._is_cut_short():
+                        return
+
+    def _means(self, name: str) -> Row:
+        """Over the steps of this epoch so far."""
+        loss, accuracy, reward = (total / self.progress.step for total in self.progress.sums)
+        other = {"reward": reward} if name == "scst" else {"accuracy": 100 * accuracy}
+        return {"loss": loss, **other}
+
+    def _is_cut_short(self) -> bool:
+        """Whether a callback, on any worker, has ended the stage."""
+        watched = self.callbacks.callbacks
+        return bool(watched) and self.devices.total([bool(self.model.stop_training)])[0] > 0
 
     def _read(self, unread: list[Any], stop: threading.Event, label: str) -> bool:
         """Move `unread` measures into the epoch's sums. Gives whether any worker must stop."""
@@ -164,12 +189,7 @@ class Trainer:
         progress = self.progress
         if not any(earlier["epoch"] for earlier in progress.history):
             check_causal(self.model)  # Weights that start at zero can hide a leak until now.
-        if self.by_loss:
-            is_best = _last_near_lowest([*progress.history, row]) is row
-        else:
-            least = progress.least_telling_cider
-            is_best = progress.best is None or _merit(row, least) > _merit(progress.best, least)
-        if self.devices.from_chief([is_best])[0] > 0:
+        if self.devices.from_chief([is_best(row, progress, self.by_loss)])[0] > 0:
             progress.best, progress.stale_epochs = row, 0
             self.best_weights = self.model.get_weights()
         else:
@@ -178,7 +198,7 @@ class Trainer:
 
     def _record(self, row: Row) -> None:
         self.progress.history.append(row)
-        note(_summary(row) + ("  (best so far)" if self.progress.best is row else ""))
+        note(summary(row) + ("  (best so far)" if self.progress.best is row else ""))
         if self.devices.is_chief:
             self.on_epoch(self.progress.history)
 
@@ -213,39 +233,3 @@ class Trainer:
         # Either may be empty: a run can move between a float16 GPU and other hardware.
         for variable, value in zip(loss_scaling, saved.loss_scaling, strict=False):
             variable.assign(value)
-
-
-def kept_epochs(history: Sequence[Row], best: Row, by_loss: bool) -> dict[str, int]:
-    """How many epochs of each stage led to the `best` one."""
-    if best["stage"] == "cross_entropy":
-        return {"cross_entropy": best["epoch"], "scst": 0}
-    rows = [row for row in history if row["stage"] == "cross_entropy"]
-    trained = [row for row in rows if row["epoch"]] or rows
-    by_cider = max(trained, key=lambda row: _merit(row, LEAST_TELLING_CIDER))
-    start = _last_near_lowest(rows) if by_loss else by_cider
-    return {"cross_entropy": start["epoch"], "scst": best["epoch"]}
-
-
-def _last_near_lowest(rows: Sequence[Row]) -> Row:
-    lowest = min(row["val_loss"] for row in rows)
-    return [row for row in rows if row["val_loss"] <= LOSS_TOLERANCE * lowest][-1]
-
-
-def _merit(row: Row, least_cider: float) -> float:
-    """Validation CIDEr, or the negative loss where CIDEr is absent or still near zero."""
-    cider = row["val_cider"]
-    return -row["val_loss"] if cider is None or cider < least_cider else cider
-
-
-def _summary(row: Row) -> str:
-    formats = {
-        "reward" if "reward" in row else "loss": ".3f",
-        "val_loss": ".3f",
-        "val_accuracy": ".1f",
-        "val_cider": ".1f",
-        "seconds": ".0f",
-    }
-    shown = (
-        f"{key} {row[key]:{form}}" for key, form in formats.items() if row.get(key) is not None
-    )
-    return f"{row['stage']} epoch {row['epoch']}: {', '.join(shown)}"

@@ -1,6 +1,7 @@
 """A stage's optimizer and learning rates. Epochs become steps here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import keras
 import numpy as np
@@ -8,6 +9,14 @@ from keras import ops
 
 from keras_caption.contract import Tensor
 from keras_caption.training.settings import Stage
+
+Optimizer: TypeAlias = keras.optimizers.Optimizer
+MakeOptimizer = Callable[[], Optimizer]
+# The keys of a stage that a user's own optimizer stands in for.
+OPTIMIZER_KEYS = (
+    *("optimizer", "betas", "learning_rate", "schedule", "warmup_epochs", "milestones"),
+    *("weight_decay", "clip_norm", "averaging"),
+)
 
 
 def learning_rates(stage: Stage, steps_per_epoch: int) -> np.ndarray:
@@ -30,10 +39,14 @@ class TabulatedRate(keras.optimizers.schedules.LearningRateSchedule):
     def __call__(self, step: Tensor) -> Tensor:
         return ops.take(self.rates, ops.minimum(ops.cast(step, "int32"), len(self.rates) - 1))
 
+    def get_config(self) -> dict[str, float]:
+        # For trackers, which log it as a parameter. The recipe is what makes the table again.
+        return {"peak": float(self.rates.max()), "steps": len(self.rates)}
+
 
 def build_optimizer(
     stage: Stage, rates: np.ndarray, weights: Sequence[keras.Variable], precision: str
-) -> keras.optimizers.Optimizer:
+) -> Optimizer:
     shared = {
         "learning_rate": TabulatedRate(rates),
         "use_ema": bool(stage.averaging),
@@ -46,7 +59,13 @@ def build_optimizer(
     else:
         optimizer = keras.optimizers.Adam(beta_1=stage.betas[0], beta_2=stage.betas[1], **shared)
     optimizer.exclude_from_weight_decay([weight for weight in weights if len(weight.shape) < 2])
-    if precision == "mixed_float16":
+    return built(optimizer, weights, precision)
+
+
+def built(optimizer: Optimizer, weights: Sequence[keras.Variable], precision: str) -> Optimizer:
+    """`optimizer` with its variables, inside the loss scaling that float16 needs."""
+    is_scaled = isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
+    if precision == "mixed_float16" and not is_scaled:
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     optimizer.build(weights)
     return optimizer

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from keras_caption.progress import note
-from keras_caption.training.loop import Row, Trainer
+from keras_caption.training.epochs import Row
+from keras_caption.training.loop import Trainer
 from keras_caption.training.settings import Stage
 from keras_caption.training.stage import TrainingContext
 

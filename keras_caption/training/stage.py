@@ -1,8 +1,8 @@
 """One stage's machinery: its batches, objective, optimizer and compiled step."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import keras
 import numpy as np
@@ -16,7 +16,7 @@ from keras_caption.training.augmentation import Augmentation
 from keras_caption.training.batches import Batches, Corpus, Shard
 from keras_caption.training.devices import Devices
 from keras_caption.training.objectives import CrossEntropy, SelfCritical
-from keras_caption.training.optimizers import build_optimizer, learning_rates
+from keras_caption.training.optimizers import MakeOptimizer, build_optimizer, built, learning_rates
 from keras_caption.training.settings import CrossEntropyStage, SelfCriticalStage
 from keras_caption.training.updater import Updater
 
@@ -26,7 +26,10 @@ Batch = tuple[list[Shard], list[tf.Tensor]]
 
 @dataclass(frozen=True)
 class TrainingContext:
-    """What both stages share: who learns, from what, and where."""
+    """What both stages share: who learns, from what, and where.
+
+    `optimizers` has, by the name of a stage, what gives the user's own in place of the recipe's.
+    """
 
     model: CaptionModel
     corpus: Corpus
@@ -35,6 +38,7 @@ class TrainingContext:
     devices: Devices
     decoding: Decoding
     seed: int
+    optimizers: Mapping[str, MakeOptimizer] = field(default_factory=dict)
 
 
 class StageRunner:
@@ -58,12 +62,17 @@ class StageRunner:
             self.seed,
             is_scst,
         )
-        self.rates = learning_rates(settings, self.batches.steps_per_epoch)
+        self.rates = None
+        own = context.optimizers.get("scst" if is_scst else "cross_entropy")
+        weights, precision = self.model.trainable_weights, self.devices.precision
         with self.devices.strategy.scope():
-            self.optimizer = build_optimizer(
-                settings, self.rates, self.model.trainable_weights, self.devices.precision
-            )
+            if own:
+                self.optimizer = built(own(), weights, precision)
+            else:
+                self.rates = learning_rates(settings, self.batches.steps_per_epoch)
+                self.optimizer = build_optimizer(settings, self.rates, weights, precision)
         self._inner_optimizer = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+        self.averages: bool = self._inner_optimizer.use_ema
 
         self.objective: CrossEntropy | SelfCritical
         sampling, dropout = None, True
@@ -88,7 +97,7 @@ class StageRunner:
             (images, captions, length),
             capacity,
             smoothing,
-            settings.clip_norm,
+            0.0 if own else settings.clip_norm,
             sampling,
             dropout,
         )
@@ -120,6 +129,13 @@ class StageRunner:
             )
             reward += earned
         return self.updater.update(passes, seed), reward
+
+    def learning_rate(self, epoch: int, step: int) -> float | None:
+        """The recipe's rate at that step, or the present one of a user's optimizer that has one."""
+        if self.rates is not None:
+            return float(self.rates[epoch * self.batches.steps_per_epoch + step])
+        rate = getattr(self._inner_optimizer, "learning_rate", None)
+        return None if rate is None else float(rate)
 
     @contextlib.contextmanager
     def averaged_weights(self) -> Iterator[None]:

@@ -17,7 +17,7 @@ from keras_caption.inference.model_file import load_model
 from keras_caption.recipes.yaml_files import dump_yaml, read_yaml
 from keras_caption.text import END, SPECIAL_COUNT, UNKNOWN, Vocabulary
 from keras_caption.training.batches import Corpus
-from keras_caption.training.loop import kept_epochs
+from keras_caption.training.epochs import kept_epochs
 from keras_caption.training.validation import Validator
 from tests import tiny
 from tests.experiments.test_resuming import interrupted
