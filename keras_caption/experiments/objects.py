@@ -76,7 +76,7 @@ class Objects:
         for stage, optimizer in self.optimizers.items():
             if not getattr(recipe, stage).epochs:
                 raise ConfigError(f"There is an optimizer for {stage}, but {stage}.epochs is 0.")
-            if isinstance(optimizer, Optimizer) and (recipe.refit or replicas > 1):
+            if isinstance(optimizer, keras.Optimizer) and (recipe.refit or replicas > 1):
                 raise ConfigError(
                     "With refit or on several devices the run must make the optimizer itself. "
                     f"Give a function, such as optimizer=lambda: {_name(optimizer)}(...)."
@@ -141,7 +141,7 @@ def by_stage(optimizer: Any, recipe: Recipe) -> dict[str, OwnOptimizer]:
 def _maker(own: Any) -> MakeOptimizer:
     def make() -> Optimizer:
         optimizer = own() if callable(own) else own
-        if not isinstance(optimizer, Optimizer):
+        if not isinstance(optimizer, keras.Optimizer):
             raise ConfigError(
                 f"{optimizer!r:.60} is not a Keras optimizer, such as keras.optimizers.Adam(1e-3)."
             )
