@@ -13,6 +13,7 @@ nav:
       - data.md
       - features.md
       - training.md
+      - keras.md
       - fine-tuning.md
       - captioning.md
       - matching.md

@@ -21,8 +21,8 @@ pytestmark = pytest.mark.usefixtures("readers_folder")
 
 # The tutorial's steps depend on each other, so it has a test of its own.
 GUIDES = [page for page in PAGES if page.name != "tutorial.md"]
-# These pages' Python has tests of its own: tests/export and the plugin's below.
-TESTED_ELSEWHERE = {"export.md", "models.md"}
+# These pages' Python has tests of its own: tests/export, test_keras_page.py and the one below.
+TESTED_ELSEWHERE = {"export.md", "keras.md", "models.md"}
 STAND_INS = {"my_model.py": "tests.own_model", "gru": "own"}
 STAND_INS |= {"my_backbone.py": "tests.own_backbone", "densenet": "own-backbone"}
 COMMANDS = [
