@@ -31,12 +31,12 @@ class Attention(inference.Attention):
         """A matplotlib figure for each map, by its name. Refuses if there are no maps."""
         from keras_caption.reports.attention import figures
 
-        return figures(self)
+        return dict(figures(self))
 
     def _repr_png_(self) -> bytes | None:
-        from keras_caption.reports.attention import as_png, has_maps
+        from keras_caption.reports.attention import figures, has_maps
 
-        return as_png(next(iter(self.figures().values()))) if has_maps(self) else None
+        return next(iter(figures(self).values()))._repr_png_() if has_maps(self) else None
 
 
 class Captioner(inference.Captioner):

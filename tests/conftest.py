@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from keras_caption.cli.tensorflow_start import choose_kernels
+from keras_caption.reports.figure_files import write_figures
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Runs in this process must equal those of the command line to the last bit.
@@ -20,8 +21,27 @@ def private_cache(tmp_path_factory):
         yield
 
 
+FIGURE_WRITERS = ("keras_caption.experiments.reporting", "keras_caption.comparison.folder")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_figure_files():
+    """Hundreds of tests finish a run, and its PDF and PNG files take a second to draw."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in FIGURE_WRITERS:
+            patch.setattr(f"{module}.write_figures", lambda *_: None)
+        yield
+
+
+@pytest.fixture
+def with_figure_files(monkeypatch):
+    """Runs and comparisons write their `figures/`, as they do outside the tests."""
+    for module in FIGURE_WRITERS:
+        monkeypatch.setattr(f"{module}.write_figures", write_figures)
+
+
 @pytest.fixture(scope="session")
-def finished_run(tmp_path_factory, private_cache):
+def finished_run(tmp_path_factory, private_cache, no_figure_files):
     """A user's own model after both stages. Copy it before changing it."""
     from tests import tiny
 

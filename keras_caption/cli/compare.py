@@ -51,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
     )
     print(*map(printable, str(comparison).splitlines()), sep="\n")
     note(
-        f"\nSaved {comparison.report_path}, and beside it the tables as JSON, Markdown, CSV, LaTeX"
+        f"\nSaved {comparison.report_path}, and beside it figures/ and the tables as JSON, "
+        "Markdown, CSV, LaTeX"
     )
     return report_failures(comparison.failed_images.values())

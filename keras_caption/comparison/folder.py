@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from keras_caption.comparison.verdicts import FORMAT_VERSION
 from keras_caption.errors import DataError, StorageError
@@ -14,8 +14,15 @@ from keras_caption.experiments.run_folder import Run
 from keras_caption.files import check_format_version, write_json, write_text, writing_to
 from keras_caption.reports.comparison_page import comparison_page
 from keras_caption.reports.curves import History
-from keras_caption.reports.tables import as_csv, as_latex, as_markdown
+from keras_caption.reports.figure_files import COMPARISON_FIGURES, FOLDER, write_figures
+from keras_caption.reports.latex import as_latex
+from keras_caption.reports.paper_curves import comparison_curves
+from keras_caption.reports.paper_scores import comparison_scores
+from keras_caption.reports.tables import as_csv, as_markdown
 from keras_caption.text.decoding import read_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SUMMARY, REPORT = "comparison.json", "report.html"
 TABLES = {"comparison.md": as_markdown, "comparison.csv": as_csv, "comparison.tex": as_latex}
@@ -25,7 +32,10 @@ _BEGINNINGS = {
     REPORT: rb'<!doctype html>.*<p class="kind">keras_caption comparison</p>',
     "comparison.md": rb"# [^\n]*\s+Scores on the \S+ split of [^\n]* over seeds\.",
     "comparison.csv": rb"variant,model,seeds,parameters,training_seconds,",
-    "comparison.tex": rb"\\begin\{table\}\s+\\centering\\small\s[^\n]* Scores on the \S+ split of ",
+    "comparison.tex": (
+        rb"\\begin\{table\*?\}\s+\\centering\\small\s[^\n]* "
+        rb"(Scores on the \S+ split of |Runs, size and training time\.)"
+    ),
 }
 _BEGINNING_BYTES = 2**20
 
@@ -57,6 +67,10 @@ class Comparison:
     def report_path(self) -> Path:
         return self.path / REPORT
 
+    def figures(self) -> dict[str, "Figure"]:
+        """The matplotlib figures of its `figures/` folder, by name, to show or to change."""
+        return {**comparison_scores(self.summary), **comparison_curves(_histories(self.runs))}
+
     @property
     def failed_images(self) -> dict[str, str]:
         """A message for each image that a run could not read."""
@@ -72,16 +86,22 @@ def write_comparison(
     for name, render in TABLES.items():
         write_text(folder / name, render(summary))
     write_text(folder / REPORT, report_of(summary, runs))
-    return Comparison(folder, summary, runs)
+    comparison = Comparison(folder, summary, runs)
+    write_figures(folder / FOLDER, COMPARISON_FIGURES, comparison.figures)
+    return comparison
 
 
 def report_of(summary: Mapping[str, Any], runs: Mapping[str, Sequence[Run]]) -> str:
     """The page. A variant with no runs, such as someone's results, appears in the tables only."""
-    histories, details = {}, {}
-    for name in filter(runs.get, runs):
-        histories[name] = [History(run.history, run.metrics["best"]) for run in runs[name]]
-        details[name] = runs[name][0].details[summary["split"]]
-    return comparison_page(summary, histories, details)
+    details = {name: runs[name][0].details[summary["split"]] for name in filter(runs.get, runs)}
+    return comparison_page(summary, _histories(runs), details)
+
+
+def _histories(runs: Mapping[str, Sequence[Run]]) -> dict[str, list[History]]:
+    return {
+        name: [History(run.history, run.metrics["best"]) for run in runs[name]]
+        for name in filter(runs.get, runs)
+    }
 
 
 def check_folder(folder: Path, sources: Iterable[Path], overwrite: bool) -> None:

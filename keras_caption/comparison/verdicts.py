@@ -11,7 +11,7 @@ import numpy as np
 from keras_caption.comparison.outcomes import Outcome, check_comparable
 from keras_caption.inference.evaluation import split_caveat
 from keras_caption.metrics import METRICS
-from keras_caption.metrics.significance import compare_variants, paired_t_test, variant_pairs
+from keras_caption.metrics.significance import POWER, compare_variants, paired_t_test, variant_pairs
 
 FORMAT_VERSION = 1
 VERDICT_METRIC = "CIDEr"
@@ -34,7 +34,7 @@ def judge(title: str, variants: Variants, baseline: str | None) -> dict[str, Any
     collapsed = [name for name, seeds in variants.items() if all(map(_has_collapsed, seeds))]
     for pair in differences:
         if pair["variant"] in collapsed and pair["baseline"] in collapsed:
-            pair.update(low=None, high=None, verdict="cannot tell")
+            pair.update(low=None, high=None, verdict="cannot tell", detectable=None)
     return {
         "format_version": FORMAT_VERSION,
         "title": title,
@@ -45,6 +45,7 @@ def judge(title: str, variants: Variants, baseline: str | None) -> dict[str, Any
         "limited": any(outcome.summary["limited"] for outcome in outcomes),
         "tokens": " and ".join(_token_modes(outcomes)) or None,
         "confidence": CONFIDENCE,
+        "power": POWER,
         "verdict_metric": VERDICT_METRIC,
         "variants": [_variant(name, seeds, outcomes) for name, seeds in variants.items()],
         "collapsed": collapsed,
@@ -157,11 +158,21 @@ def _conclusion(
             f"There is no detectable difference in {VERDICT_METRIC}{_share(count, verdicts)}, "
             "which does not show that the variants are equal."
         )
+        yield _detectable([p for p in differences if p["verdict"] == "no detectable difference"])
     if count := verdicts.count("cannot tell"):
         yield (
             f"This comparison cannot tell which is better{_share(count, verdicts)}: with one seed, "
             "a gap may be the luck of that seed. Use three or more."
         )
+
+
+def _detectable(pairs: Sequence[Mapping[str, Any]]) -> str:
+    least, most = (f"{end(pair['detectable'] for pair in pairs):.1f}" for end in (min, max))
+    size = least if least == most else f"{least} to {most}, depending on the pair,"
+    return (
+        f"A true difference of about {size} would have been detected with {POWER:.0%} power "
+        f"at the {1 - CONFIDENCE:.0%} level."
+    )
 
 
 def _share(count: int, verdicts: Sequence[str]) -> str:

@@ -15,11 +15,14 @@ from keras_caption.files import check_format_version, write_json, write_text, wr
 from keras_caption.progress import note, warn
 from keras_caption.recipes.recipe import Recipe
 from keras_caption.recipes.yaml_files import dump_yaml, read_yaml
+from keras_caption.reports.figure_files import FOLDER, RUN_FIGURES, remove_figures
 from keras_caption.settings import validated
 from keras_caption.text.decoding import read_json
 from keras_caption.versions import versions
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from keras_caption.captioner import Captioner
 
 FORMAT_VERSION = 1
@@ -111,6 +114,13 @@ class Run:
                 for row in rows
             ]
 
+    def figures(self) -> dict[str, "Figure"]:
+        """Its learning curves as a matplotlib figure, under "curves", to show or to change."""
+        from keras_caption.reports.curves import History
+        from keras_caption.reports.paper_curves import run_curves
+
+        return dict(run_curves(History(self.history, self.metrics["best"])))
+
     def captioner(self) -> "Captioner":
         """The run's model, loaded."""
         from keras_caption.captioner import Captioner
@@ -186,6 +196,7 @@ class Run:
                 is_needed = spare and path.resolve().is_relative_to(Path(spare).resolve())
                 if path.is_file() and _checksum(path.read_bytes()) == checksum and not is_needed:
                     path.unlink()
+            remove_figures(self.path / FOLDER, RUN_FIGURES)
             for path in self.files():
                 path.unlink()
 

@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from keras_caption.errors import ConfigError, DataError, suggestion
 
 Verdict = Literal["better", "worse", "no detectable difference", "cannot tell"]
+POWER = 0.8
 
 
 class TTest(NamedTuple):
@@ -42,6 +43,8 @@ class Difference:
         low: The lower end of the interval around `mean`, or None with "cannot tell".
         high: Its upper end.
         verdict: "better" or "worse" when the interval leaves out 0.
+        detectable: The true difference for which the interval would leave out 0 in 80% of such
+            studies, going by the spread of this one. None with "cannot tell".
     """
 
     variant: str
@@ -50,6 +53,7 @@ class Difference:
     low: float | None
     high: float | None
     verdict: Verdict
+    detectable: float | None = None
 
 
 def paired_t_test(a: ArrayLike, b: ArrayLike) -> TTest:
@@ -106,29 +110,46 @@ def compare_variants(
         if 1 in (*scores[new].shape, *scores[old].shape):
             differences.append(Difference(new, old, mean, None, None, "cannot tell"))
             continue
-        margin = _margin(scores[new], scores[old], tail=(1 - confidence) / (2 * len(pairs)))
+        margin, detectable = _reach(scores[new], scores[old], (1 - confidence) / (2 * len(pairs)))
         verdict: Verdict = "no detectable difference"
         if abs(mean) > margin:
             verdict = "better" if mean > 0 else "worse"
-        differences.append(Difference(new, old, mean, mean - margin, mean + margin, verdict))
+        low, high = mean - margin, mean + margin
+        differences.append(Difference(new, old, mean, low, high, verdict, detectable))
     return differences
 
 
-def _margin(a: np.ndarray, b: np.ndarray, tail: float) -> float:
-    """Half the interval's width, where score = variant + seed effect + image effect + noise."""
+def _reach(a: np.ndarray, b: np.ndarray, tail: float) -> tuple[float, float]:
+    """Half the interval's width, and the difference that it detects with `POWER`."""
     from scipy import stats
-
-    seed_parts = [_variance_of_mean(scores.mean(axis=1)) for scores in (a, b)]
-    # The seeds' means already carry the noise, so take it out of the images' part.
-    image_part = _variance_of_mean(a.mean(axis=0) - b.mean(axis=0)) - _noise(a) - _noise(b)
 
     # Each part gets a separate t quantile. With pooled degrees of freedom, two seeds that happen to
     # agree would borrow the certainty of a thousand images.
-    squared = max(image_part, 0) * stats.t.isf(tail, a.shape[1] - 1) ** 2
+    variances, freedom = np.transpose(_variance_parts(a, b))
+    critical = stats.t.isf(tail, freedom)
+    shifts = np.array(list(map(_detected_shift, critical, freedom)))
+    return math.sqrt(variances @ critical**2), math.sqrt(variances @ shifts**2)
+
+
+def _detected_shift(critical: float, freedom: float) -> float:
+    """The true difference, in standard errors, at which t passes `critical` with `POWER`."""
+    from scipy import optimize, special
+
+    # The non-central t as a mean over quantiles of the estimated error. scipy's own inverse,
+    # nctdtrinc, can run for minutes with few seeds and many pairs.
+    bars = critical * np.sqrt(special.chdtri(freedom, (np.arange(200) + 0.5) / 200) / freedom)
+    return optimize.brentq(lambda x: special.ndtr(x - bars).mean() - POWER, 0, bars.max() + 1)
+
+
+def _variance_parts(a: np.ndarray, b: np.ndarray) -> list[tuple[float, float]]:
+    """Variances with their degrees of freedom, where score = variant + seed + image + noise."""
+    seed_parts = [_variance_of_mean(scores.mean(axis=1)) for scores in (a, b)]
+    # The seeds' means already carry the noise, so take it out of the images' part.
+    image_part = _variance_of_mean(a.mean(axis=0) - b.mean(axis=0)) - _noise(a) - _noise(b)
+    parts: list[tuple[float, float]] = [(max(image_part, 0), a.shape[1] - 1)]
     if any(seed_parts):
-        freedom = _seed_freedom(seed_parts, [len(a), len(b)])
-        squared += sum(seed_parts) * stats.t.isf(tail, freedom) ** 2
-    return math.sqrt(squared)
+        parts.append((sum(seed_parts), _seed_freedom(seed_parts, [len(a), len(b)])))
+    return parts
 
 
 def _seed_freedom(parts: list[float], seeds: list[int]) -> float:

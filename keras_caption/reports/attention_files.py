@@ -1,13 +1,15 @@
 """Attention pictures as files in one folder."""
 
+import itertools
 import os
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_caption.files import atomic_path, writing_to
-from keras_caption.reports.attention import as_png, figures
+from keras_caption.files import writing_to
+from keras_caption.reports.attention import figures
+from keras_caption.reports.figure_files import FORMATS, write_figure
 
 if TYPE_CHECKING:
     from keras_caption.inference.captioner import Attention
@@ -16,7 +18,7 @@ LONGEST_STEM_BYTES = 200  # File systems allow 255, with the number and the suff
 
 
 class AttentionFolder:
-    """Writes NAME.KIND.png for each map. A second image of the same name becomes NAME-2.
+    """Writes each map as NAME.KIND.pdf and .png. A second image of that name becomes NAME-2.
 
     Args:
         path: The folder.
@@ -35,15 +37,14 @@ class AttentionFolder:
         """Draw one image's maps, and give a message for each file that was in the way."""
         stem = self._free_stem(image)
         refusals = []
-        for kind, figure in figures(attention).items():
-            file = self.path / f"{stem}.{kind}.png"
+        for (kind, figure), suffix in itertools.product(figures(attention).items(), FORMATS):
+            file = self.path / f"{stem}.{kind}.{suffix}"
             if os.path.realpath(file) in self._images:
                 refusals.append(f"{file} is among the images, and was kept. Draw maps elsewhere.")
             elif os.path.lexists(file) and not self.overwrite:
                 refusals.append(f"{file} exists and was kept. Add --overwrite to replace it.")
             else:
-                with atomic_path(file) as draft:
-                    draft.write_bytes(as_png(figure))
+                write_figure(file, figure)
         return refusals
 
     def _free_stem(self, image: Path) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from keras_caption.reports.curves import COLOURS, History, comparison_charts
 from keras_caption.reports.gallery import Detail, choose_gallery
 from keras_caption.reports.rendering import render
-from keras_caption.reports.tables import t_tests_by_pair
+from keras_caption.reports.tables import t_tests_by_pair, tables
 
 
 def comparison_page(
@@ -34,6 +34,7 @@ def comparison_page(
         title=comparison["title"],
         comparison=comparison,
         metrics=means,
+        spice=next((table for name, _, table in tables(comparison) if name == "spice"), None),
         differences=differences,
         reach=max(ends, default=1),  # How far from 0 an axis must go to hold every interval.
         t_tests=t_tests_by_pair(comparison["t_tests"]),

@@ -1,14 +1,19 @@
 """Users' words in a plot: as typed, in any script that an installed font can draw."""
 
 import functools
+import textwrap
+import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib import font_manager
+from matplotlib.text import Text
 
 from keras_caption.progress import warn
 
 USUAL_FAMILY = "DejaVu Sans"  # It comes with matplotlib.
 PLACEHOLDER = "□"
+LABEL_WIDTH = 22  # In Latin letters.
 
 
 def text_style(text: str) -> dict[str, Any]:
@@ -20,6 +25,20 @@ def text_style(text: str) -> dict[str, Any]:
 def drawable(text: str) -> str:
     """With a box for each character that no font has, of which matplotlib would warn."""
     return "".join(char if _family_with(char) else PLACEHOLDER for char in text)
+
+
+def label_lines(name: str) -> list[str]:
+    """A name on a few short lines. A long one loses its middle: names often differ at the end."""
+    is_wide = any(unicodedata.east_asian_width(char) == "W" for char in name)
+    width = LABEL_WIDTH // 2 if is_wide else LABEL_WIDTH
+    name = " ".join(name.split())
+    if len(name) > 2 * width:
+        name = f"{name[: width - 1]}…{name[-width:]}"
+    return textwrap.wrap(drawable(name), width) or [""]
+
+
+def set_plain_text(text: Text, lines: Sequence[str]) -> None:
+    text.set(text="\n".join(lines), **text_style("".join(lines)))
 
 
 @functools.cache

@@ -1,48 +1,33 @@
-"""The content of `comparison.json` as Markdown, CSV and LaTeX."""
+"""The content of `comparison.json` as tables, in Markdown and CSV."""
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from keras_caption.reports.rendering import duration
-from keras_caption.text.escaping import latex_text, markdown_text, spreadsheet_cell
+from keras_caption.text.escaping import markdown_text, spreadsheet_cell
 
 Summary = Mapping[str, Any]
 Row = dict[str, str]  # Cells by heading.
 Table = list[list[str]]  # The first row is the heading.
 MISSING = "n/a"
+DIFFERENCE_HEADINGS = {
+    "mean": "difference",
+    "low": "low",
+    "high": "high",
+    "detectable": "detectable",
+}
 
 
 def as_markdown(summary: Summary) -> str:
     blocks = [f"# {markdown_text(summary['title'])}"]
-    for caption, table in _tables(summary, markdown_text):
-        blocks += [caption, _markdown_table(table)]
+    for _, caption, table in tables(summary):
+        cells = [list(map(markdown_text, row)) for row in table]
+        blocks += [markdown_text(caption), _markdown_table(cells)]
     blocks.append(f"**{markdown_text(summary['conclusion'])}**")
     blocks.append("\n".join(f"- {markdown_text(note)}" for note in summary["notes"]))
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def as_latex(summary: Summary) -> str:
-    """Floats to `\\input`. They need no package."""
-
-    def text(cell: str) -> str:
-        return latex_text(cell).replace("±", r"$\pm$")
-
-    floats = []
-    for caption, table in _tables(summary, text):
-        heading, *rows = (" & ".join(row) + r" \\" for row in table)
-        lines = [
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\caption{{{text(summary['title'])}. {caption}}}",
-            rf"\begin{{tabular}}{{l{'r' * (len(table[0]) - 1)}}}",
-            *(r"\hline", heading, r"\hline", *rows, r"\hline"),
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-        floats.append("\n".join(lines) + "\n")
-    return "\n".join(floats)
 
 
 def as_csv(summary: Summary) -> str:
@@ -58,10 +43,12 @@ def as_csv(summary: Summary) -> str:
         }
         for name, spread in (variant["scores"] | variant["spice_categories"]).items():
             row[name], row[f"{name} std"] = (spread and spread[key] for key in ("mean", "std"))
-        rows.append(row | variant["statistics"])
+        rows.append(row | variant["statistics"] | _tests_of(variant["name"], summary))
+    headings = list(dict.fromkeys(heading for row in rows for heading in row))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\r\n")
-    writer.writerows([map(spreadsheet_cell, rows[0]), *(row.values() for row in rows)])
+    writer.writerow(map(spreadsheet_cell, headings))
+    writer.writerows(map(row.get, headings) for row in rows)
     return text.getvalue()
 
 
@@ -73,10 +60,17 @@ def t_tests_by_pair(tests: Sequence[Summary]) -> dict[tuple[str, str], dict[str,
     return grouped
 
 
-def _tables(summary: Summary, escape: Callable[[str], str]) -> Iterator[tuple[str, Table]]:
-    """The caption and the cells of each table that has something to show, escaped."""
+def tables(summary: Summary, costs_apart: bool = False) -> Iterator[tuple[str, str, Table]]:
+    """The name, the caption and the cells of each table that has something to show.
+
+    Args:
+        summary: The content of `comparison.json`.
+        costs_apart: Give seeds, parameters and time a table of their own, for a narrow page.
+    """
     variants = summary["variants"]
-    scores = zip(_scores(variants, "scores"), map(_costs, variants), strict=True)
+    scores, costs = _scores(variants, "scores"), list(map(_costs, variants))
+    if not costs_apart:
+        scores, costs = [row | cost for row, cost in zip(scores, costs, strict=True)], []
     tokens = f", by {summary['tokens']}" if summary.get("tokens") else ""
     about_scores = (
         f"Scores on the {summary['split']} split of {summary['data']} "
@@ -86,18 +80,39 @@ def _tables(summary: Summary, escape: Callable[[str], str]) -> Iterator[tuple[st
         f"Differences in {summary['verdict_metric']}. The intervals count seeds and images, "
         f"and hold together with {summary['confidence']:.0%} confidence."
     )
+    if any(pair.get("detectable") is not None for pair in summary["differences"]):
+        about_differences += (
+            f" Detectable: the true difference that is found with {summary['power']:.0%} power."
+        )
     of_categories = [test for test in summary["t_tests"] if test["metric"].startswith("SPICE ")]
     of_metrics = [test for test in summary["t_tests"] if test not in of_categories]
-    for caption, rows in {
-        about_scores: [row | costs for row, costs in scores],
-        "SPICE by subcategory.": _scores(variants, "spice_categories"),
-        "Paired two-tailed t-tests over images: p-values.": _p_values(of_metrics),
-        "The same tests of SPICE's subcategories: p-values.": _p_values(of_categories),
-        about_differences: list(map(_difference, summary["differences"])),
-    }.items():
+    about_tests = "Paired two-tailed t-tests over images"
+    for name, caption, rows in [
+        ("scores", about_scores, scores),
+        ("costs", "Runs, size and training time.", costs),
+        ("spice", "SPICE by subcategory.", _scores(variants, "spice_categories")),
+        ("p-values", f"{about_tests}: p-values.", _p_values(of_metrics)),
+        (
+            "spice-p-values",
+            f"{about_tests}, of SPICE's subcategories: p-values.",
+            _p_values(of_categories),
+        ),
+        ("differences", about_differences, list(map(_difference, summary["differences"]))),
+    ]:
         if rows and len(rows[0]) > 1:
-            lines = [list(rows[0]), *(list(row.values()) for row in rows)]
-            yield escape(caption), [list(map(escape, line)) for line in lines]
+            yield name, caption, [list(rows[0]), *(list(row.values()) for row in rows)]
+
+
+def _tests_of(name: str, summary: Summary) -> dict[str, float | None]:
+    """A variant's differences and p-values, under headings that name the baseline."""
+    differences = {
+        f"{pair['metric']} {heading} vs {pair['baseline']}": pair.get(key)
+        for pair in summary["differences"]
+        for key, heading in DIFFERENCE_HEADINGS.items()
+        if pair["variant"] == name
+    }
+    tests = (test for test in summary["t_tests"] if test["variant"] == name)
+    return differences | {f"{t['metric']} p vs {t['baseline']}": t["pvalue"] for t in tests}
 
 
 def _scores(variants: Sequence[Summary], section: str) -> list[Row]:
@@ -110,6 +125,7 @@ def _scores(variants: Sequence[Summary], section: str) -> list[Row]:
 
 def _costs(variant: Summary) -> Row:
     return {
+        "Variant": variant["name"],
         "Seeds": str(len(variant["seeds"])),
         "Parameters": MISSING if variant["parameters"] is None else f"{variant['parameters']:,}",
         "Time per run": duration(variant["training_seconds"], MISSING),
@@ -117,13 +133,16 @@ def _costs(variant: Summary) -> Row:
 
 
 def _p_values(tests: Sequence[Summary]) -> list[Row]:
-    metrics = dict.fromkeys((test["metric"] for test in tests), MISSING)
+    headings = {test["metric"]: test["metric"].removeprefix("SPICE ") for test in tests}
     return [
         {"Variant": variant, "Against": baseline}
-        | metrics
-        | {name: f"{t['pvalue']:.2g}" for name, t in by_metric.items() if t["pvalue"] is not None}
+        | {heading: _p_value(by_metric.get(metric)) for metric, heading in headings.items()}
         for (variant, baseline), by_metric in t_tests_by_pair(tests).items()
     ]
+
+
+def _p_value(test: Summary | None) -> str:
+    return MISSING if test is None or test["pvalue"] is None else f"{test['pvalue']:.2g}"
 
 
 def _difference(pair: Summary) -> Row:
@@ -134,6 +153,7 @@ def _difference(pair: Summary) -> Row:
         "Difference": f"{pair['mean']:+.1f}",
         "Interval": interval,
         "Verdict": pair["verdict"],
+        "Detectable": MISSING if pair.get("detectable") is None else f"{pair['detectable']:.1f}",
     }
 
 

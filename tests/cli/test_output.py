@@ -32,7 +32,10 @@ def one_captioner(finished_run):
         patch.setattr(caption, "captioner_from", lambda _: captioner)
         patch.setattr(captioner, "_attention_maps", lambda *_: {"encoder": np.ones((1,) * 5)})
         patch.setattr("keras_caption.reports.attention_files.figures", lambda _: {"image": None})
-        patch.setattr("keras_caption.reports.attention_files.as_png", lambda _: b"map")
+        patch.setattr(
+            "keras_caption.reports.attention_files.write_figure",
+            lambda path, _: path.write_text("map"),
+        )
         yield
 
 
@@ -125,7 +128,7 @@ def test_no_escape_reaches_the_terminal(monkeypatch, capsys):
     assert shown.replace("\n", "").isprintable()
 
 
-OUTPUTS = ["photos/a.txt", "maps/a.image.png"]
+OUTPUTS = ["photos/a.txt", "maps/a.image.png", "maps/a.image.pdf"]
 NAMES = [
     f"{folder}/{name}"
     for folder in ("photos", "maps", "maps/deep")

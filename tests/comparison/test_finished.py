@@ -264,6 +264,18 @@ def test_foreign_files_are_never_changed(pair, files, is_compared_before):
         assert {name: (out / name).read_bytes() for name in placed} == placed
 
 
+def test_figures_follow_the_comparison_and_spare_the_users(pair, annotations, with_figure_files):
+    Path("out/figures").mkdir(parents=True)
+    Path("out/figures/curves.pdf").write_text("mine")
+    with pytest.warns(CaptionWarning, match="curves.pdf was not drawn"):
+        kc.compare(pair, out="out")
+    assert len(list(Path("out/figures").iterdir())) == 6
+    fast = {"scoring.metrics": ["CIDEr"]}
+    kc.compare("a/predictions.json", data=annotations, settings=fast, out="out", overwrite=True)
+    starts = {path.name: path.read_bytes()[:4] for path in Path("out/figures").iterdir()}
+    assert starts == {"curves.pdf": b"mine", "scores.pdf": b"%PDF", "scores.png": b"\x89PNG"}
+
+
 def test_the_default_folder_avoids_a_foreign_link(pair):
     report = kc.compare(pair).report_path
     report.unlink()

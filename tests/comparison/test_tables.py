@@ -1,15 +1,59 @@
 import csv
 import io
 import re
+import shutil
+import subprocess
+from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy import stats
 
 from keras_caption.comparison.outcomes import outcome_of_run
 from keras_caption.comparison.verdicts import judge
-from keras_caption.reports.tables import as_csv, as_latex, as_markdown
+from keras_caption.metrics import METRICS
+from keras_caption.reports.comparison_page import comparison_page
+from keras_caption.reports.latex import as_latex
+from keras_caption.reports.tables import as_csv, as_markdown
 from keras_caption.text.escaping import latex_text, markdown_text
 
 AWKWARD = '=1+2, "a|b" & <i>50%</i>\n\\input{x}\x1b'
+
+needs_tex = pytest.mark.skipif(
+    not (shutil.which("pdflatex") and shutil.which("pdftotext")),
+    reason="needs texlive-latex-base and poppler-utils",
+)
+PAPER = r"""\documentclass[twocolumn]{article}
+\textwidth=6.75in \columnsep=0.25in
+\begin{document} %s \listoftables \input{tables} \end{document}
+"""
+
+
+def compiled(tables):
+    """The log and the text of a two-column paper that refers to each table."""
+    Path("tables.tex").write_text(tables, encoding="utf-8")
+    labels = re.findall(r"\\label(\{.*\})", tables)
+    Path("paper.tex").write_text(PAPER % " ".join(rf"See Table \ref{label}." for label in labels))
+    for _ in range(2):  # The second pass reads the captions and labels that the first one wrote.
+        command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+        done = subprocess.run(command, capture_output=True, errors="replace")
+        assert done.returncode == 0, done.stdout
+    text = subprocess.check_output(["pdftotext", "-raw", "paper.pdf", "-"], encoding="utf-8")
+    return Path("paper.log").read_text(errors="replace"), " ".join(text.split())
+
+
+@pytest.fixture
+def with_spice(make_run):
+    """A summary with every metric, and scipy's p-value for the images that name a colour."""
+    colours, variants = np.random.default_rng(0).random((2, 9)), {}
+    for name, values in zip(["transformer", "lstnet"], colours, strict=True):
+        variants[name] = [outcome_of_run(make_run(f"{name}{n}", name, n), "test") for n in (0, 1)]
+        for outcome in variants[name]:
+            outcome.summary["scores"].update(dict.fromkeys({*METRICS} - {"CIDEr"}, 22.6))
+            outcome.summary["spice_categories"] = {"Color": 12.93}
+            for image, value in zip(outcome.images.values(), values, strict=False):
+                image["scores"]["SPICE Color"] = value
+    return judge("LSA or not", variants, None), stats.ttest_rel(*colours).pvalue
 
 
 @pytest.fixture
@@ -37,9 +81,50 @@ def test_latex_keeps_its_columns_and_holds_no_command(summary):
     for columns, body in re.findall(r"\\begin\{tabular\}\{(\w+)\}(.*?)\\end", text, re.DOTALL):
         rows = [row for row in body.splitlines() if row.endswith(r"\\")]
         assert {row.count(" & ") + 1 for row in rows} == {len(columns)}
-    assert text.count(r"\begin{tabular}") == 3
+    assert text.count(r"\begin{tabular}") == 4
     assert text.isascii()
     assert not re.search(r"\\input|(?<!\\)%", text)
+
+
+@needs_tex
+def test_latex_compiles_whatever_the_names(summary):
+    summary["variants"][1]["name"] = "[λ] *--x ~^#_$ é狗🐕 \\end{table} !`"
+    summary["data"] = "".join(map(chr, [*range(0x20, 0x180), *range(0x391, 0x3CA), 0x2026]))
+    log, text = compiled(as_latex(summary))
+    assert not re.search("undefined|multiply defined|Missing character", log)
+    assert "See Table 1. See Table 2. See Table 3. See Table 4." in text
+    for part in ["<i>50%</i> \\input{x}", "[λ] *--x", "[U+72D7 U+1F415] \\end{table}"]:
+        assert part in text
+
+
+@needs_tex
+def test_latex_with_every_metric_fits_a_two_column_page(with_spice):
+    tables = as_latex(with_spice[0])
+    assert r"\label{tab:lsa-or-not:made-up:scores}" in tables
+    log, text = compiled(tables)
+    assert "Overfull" not in log
+    assert "Table 1: LSA or not. Scores on the test split" in text
+
+
+def test_spice_categories_have_p_values_in_every_format(with_spice):
+    summary, expected = with_spice
+    assert f"| lstnet  | transformer | {expected:.2g} " in as_markdown(summary).split("SPICE's")[1]
+    assert f"lstnet & transformer & {expected:.2g} " in as_latex(summary).split("SPICE's")[1]
+    _, row = csv.DictReader(io.StringIO(as_csv(summary)))
+    assert float(row["SPICE Color p vs transformer"]) == pytest.approx(expected)
+    page = comparison_page(summary, {}, {})
+    assert f"{expected:.3f}" in page.partition("SPICE Color")[2]
+    assert "12.9" in page.partition("SPICE by subcategory")[2]
+
+
+def test_no_difference_comes_with_the_size_that_would_have_shown(with_spice):
+    summary, _ = with_spice
+    (pair,) = summary["differences"]
+    assert pair["detectable"] > pair["high"] - pair["mean"]
+    assert f"about {pair['detectable']:.1f} would have been detected" in summary["conclusion"]
+    assert f"no detectable difference & {pair['detectable']:.1f}" in as_latex(summary)
+    _, row = csv.DictReader(io.StringIO(as_csv(summary)))
+    assert float(row["CIDEr detectable vs transformer"]) == pair["detectable"]
 
 
 def test_csv_is_unrounded_and_holds_no_formula(summary):

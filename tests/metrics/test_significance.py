@@ -62,6 +62,32 @@ def test_a_planted_difference_is_found(seeds, planted):
     assert np.mean([pair.low < planted < pair.high for pair in pairs]) > 0.9
 
 
+@pytest.mark.parametrize(
+    ("seeds", "seed_spread", "variant_spread"), [(3, 1.5, 5), (3, 5, 0), (5, 0, 30), (5, 1.5, 15)]
+)
+def test_the_detectable_difference_is_found_four_times_in_five(seeds, seed_spread, variant_spread):
+    random = np.random.default_rng(0)
+    studies = (simulate(random, [0, 0], seeds, seed_spread, variant_spread) for _ in range(400))
+    pairs = [compare_variants(runs)[0] for runs in studies]
+    planted = np.sqrt(np.mean([pair.detectable**2 for pair in pairs]))
+    # A true difference moves each interval by its size, and changes nothing else.
+    assert 0.73 < np.mean([pair.low + planted > 0 for pair in pairs]) < 0.87
+
+
+def test_with_seed_luck_alone_the_detectable_difference_is_the_t_tests():
+    old = np.outer([1.0, 2.0, 3.0], [1, 1])  # A standard deviation of 1.
+    [pair] = compare_variants({"old": old, "new": old})
+    draws = np.random.default_rng(0).normal(size=(2, 3, 40_000))
+    found = stats.ttest_ind(draws[0] + pair.detectable, draws[1]).pvalue < 0.05
+    assert found.mean() == pytest.approx(0.8, abs=0.006)
+
+
+def test_two_seeds_and_a_strict_level_still_give_a_detectable_difference():
+    [pair] = compare_variants({"a": [[0, 0], [0, 0]], "b": [[1, 1], [3, 3]]}, 1 - 1e-6)
+    # With one degree of freedom the estimated error is half-normal, and it outweighs all else.
+    assert pair.detectable / (pair.high - pair.mean) == pytest.approx(stats.norm.ppf(0.9), rel=0.01)
+
+
 def test_with_seed_luck_alone_the_interval_is_welchs():
     old, new = [1.0, 2.5, 2.0], [7.0, 4.0, 9.0]
     [pair] = compare_variants({"old": np.outer(old, [1, 1]), "new": np.outer(new, [1, 1])}, 0.9)

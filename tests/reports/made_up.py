@@ -103,6 +103,7 @@ def comparison(baseline, variant, seeds=(0, 1)):
         score = {"mean": mean, "std": 0.7 if can_tell else None, "values": [mean] * len(seeds)}
         facts = {"name": name, "model": "lstnet", "decoding": "beam 3", "seeds": list(seeds)}
         facts |= {"parameters": 1234567, "training_seconds": 300, "statistics": STATISTICS}
+        facts["spice_categories"] = {}
         return facts | {"scores": dict.fromkeys(METRICS, score) | {"SPICE": None}}
 
     return {

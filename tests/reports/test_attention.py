@@ -3,12 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 from keras_caption.errors import ConfigError, StorageError
 from keras_caption.progress import CaptionWarning
 from keras_caption.reports import lettering
-from keras_caption.reports.attention import as_png, figures
+from keras_caption.reports.attention import figures
 from keras_caption.reports.attention_files import AttentionFolder
 from keras_caption.reports.pictures import fitted
 from tests.reports import made_up
@@ -50,7 +51,7 @@ def test_any_caption_is_drawn_without_complaint(tokens, caplog):
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", CaptionWarning)
         for figure in figures(made_up.attention(tokens)).values():
-            assert as_png(figure).startswith(b"\x89PNG")
+            assert figure._repr_png_().startswith(b"\x89PNG")
     assert not caplog.records
 
 
@@ -68,11 +69,12 @@ def test_a_thin_strip_stays_visible():
     assert fitted(Image.new("RGB", (5000, 1)), 300).size == (300, 100)
 
 
-def test_images_with_equal_names_get_their_own_files(tmp_path):
+def test_images_with_equal_names_get_their_own_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
     folder = AttentionFolder(tmp_path, overwrite=False)
     for name in ("a/dog.jpg", "b/Dog.png", "dog-2.jpg", "x" * 250 + ".jpg"):
         assert folder.add(Path(name), made_up.attention(["a"], ["words"])) == []
-    stems = {file.name.removesuffix(".words.png") for file in tmp_path.iterdir()}
+    stems = {file.name.removesuffix(".words.png") for file in tmp_path.glob("*.png")}
     assert stems == {"dog", "Dog-2", "dog-2-2", "x" * 200}
 
 

@@ -35,7 +35,8 @@ def test_every_readable_image_is_captioned_and_drawn(tmp_path, capsys):
     assert "broken.png" in printed.err
     assert "dog.words.png exists and was kept" in printed.err
     starts = {file.name: file.read_bytes()[:4] for file in (tmp_path / "maps").iterdir()}
-    assert starts == {"dog.words.png": b"mine", "dog-2.words.png": b"\x89PNG"}
+    pdfs = dict.fromkeys(["dog.words.pdf", "dog-2.words.pdf"], b"%PDF")
+    assert starts == {"dog.words.png": b"mine", "dog-2.words.png": b"\x89PNG"} | pdfs
 
 
 def test_a_model_with_no_maps_is_refused_before_any_output(tmp_path, capsys):
