@@ -14,6 +14,7 @@ MAX_CAPTION_CHARACTERS = 10_000
 
 # How pandas, R, databases and spreadsheets write an empty cell.
 MISSING_VALUES = {"nan", "NaN", "NA", "<NA>", "N/A", "#N/A", "None", "null", "NULL"}
+REJECTION_FLAGS = ("is_rejected", "is_precanned")
 
 
 class Place(NamedTuple):
@@ -39,6 +40,7 @@ class Entry:
         id: Its COCO id. Images without one are given theirs once all names are known.
         location: Its file name, led by the folders in which its annotations lie.
         place: Where it was first named.
+        picture: Where it is unpacked, if it lies inside the annotation file.
     """
 
     id: str
@@ -46,6 +48,7 @@ class Entry:
     location: str
     place: Place
     split: str | None = None
+    picture: Path | None = None
     dropped_splits: tuple[str, ...] = ()
     captions: list[str] = field(default_factory=list)
     caption_numbers: dict[str, object] = field(default_factory=dict)
@@ -73,7 +76,7 @@ class Annotations:
 
     def rejects(self, record: Mapping[str, object]) -> bool:
         """Whether a record is flagged as no real description, as in VizWiz. Those are counted."""
-        for name in ("is_rejected", "is_precanned"):
+        for name in REJECTION_FLAGS:
             if name in record and str(record[name]).strip().lower() in ("true", "1", "yes"):
                 self.rejected += 1
                 return True

@@ -16,11 +16,11 @@ from keras_caption.text.decoding import read_blocks
 
 _ANNOTATION_NAME = re.compile(r".*\.(txt|token|csv|tsv|json|jsonl|ndjson)(\.gz)?", re.IGNORECASE)
 _METADATA_NAME = re.compile(r"metadata\.(csv|jsonl)(\.gz)?", re.IGNORECASE)
-# What Flickr8k, COCO and our own runs keep beside captions, though it holds no references.
+# What Flickr8k, COCO, Hugging Face and our runs keep beside captions, with no references in it.
 _LOOKALIKE_NAME = re.compile(
     r".*\.lemma\.|expertannotations|crowdflower|readme|licen[cs]e|~\$"
     r"|(instances|person_keypoints|stuff|panoptic)_|(predictions|metrics|comparison)\.json"
-    r"|\d+_stats\.json",
+    r"|\d+_stats\.json|dataset_infos?\.json",
     re.IGNORECASE,
 )
 _PICTURE_NAME = re.compile(PICTURE_ENDING, re.IGNORECASE)

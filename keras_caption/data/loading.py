@@ -13,7 +13,7 @@ from keras_caption.data.names import is_url
 from keras_caption.data.options import DataOptions
 from keras_caption.data.pictures import files_near, locate_pictures
 from keras_caption.data.plausibility import mistaken_for_captions
-from keras_caption.data.sources import read_files, read_folder
+from keras_caption.data.sources import read_file, read_folder
 from keras_caption.data.splits import apply_split_lists, find_split_lists
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.images import visible_files, warn_of_unsupported
@@ -23,7 +23,7 @@ PathLike = str | os.PathLike[str]
 
 _OTHER_CAPTIONS = {
     **dict.fromkeys(
-        ("table", "jsonl", "imagefolder"),
+        ("table", "jsonl", "imagefolder", "parquet"),
         " If another column holds them, name it with --caption-columns.",
     ),
     "sidecar": " See --sidecar-extension and --sidecar-captions.",
@@ -33,13 +33,14 @@ _OTHER_CAPTIONS = {
 def load_dataset(
     source: PathLike, images: PathLike | None = None, *, need_images: bool = True, **options: Any
 ) -> Dataset:
-    """Read a data set in any known layout. No picture is opened.
+    """Read a data set in any known layout. No picture file is opened.
 
     Args:
         source: "demo", "flickr8k" (downloaded once), a folder, or an annotation file.
         images: The folder of pictures, if it is not in or beside `source`.
-        need_images: False for work on text alone: Flickr8k's pictures are not downloaded, and
-            doubt about where pictures lie is a problem, not an error.
+        need_images: False for work on text alone: Flickr8k's pictures are not downloaded, those
+            in Parquet are not unpacked, and doubt about where pictures lie is a problem, not an
+            error.
         **options: The fields of `DataOptions`, for what cannot be detected: `format`,
             `split_lists`, `image_column`, `caption_columns`, `split_column`, `delimiter`,
             `encoding`, `sidecar_extension` and `sidecar_captions`.
@@ -83,12 +84,12 @@ def _read_dataset(
     if source.is_dir():
         root, files = source, list(visible_files(source))
         warn_of_unsupported(files)
-        layout = read_folder(source, files, annotations, options)
+        layout = read_folder(source, files, annotations, options, need_images)
     elif options.format == "sidecar":
         raise ConfigError(f"The sidecar layout is read from a folder, but {source} is a file.")
     else:
         root, files = source.parent, list(visible_files(source.parent, max_folders=1))
-        layout = read_files([source], root, annotations, options)
+        layout = read_file(source, annotations, options, need_images)
     if not annotations.entries:
         raise _nothing_usable(source, annotations)
     annotations.give_ids()
@@ -100,6 +101,8 @@ def _read_dataset(
     make_missing_splits(annotations, entries)
     _review(annotations, entries, source, layout)
 
+    if pictures and all(entry.picture for entry in entries):
+        raise ConfigError(f"The pictures are inside {source}, so leave out --images.")
     home = (pictures or root).absolute()
     nearby = visible_files(home) if pictures else files_near(home, is_source=source.is_dir())
     try:

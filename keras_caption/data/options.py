@@ -8,10 +8,12 @@ from pydantic import Field
 
 from keras_caption.errors import ConfigError
 
-Format = Literal["flickr", "karpathy", "coco", "imagefolder", "table", "jsonl", "sidecar"]
+Format = Literal[
+    "flickr", "karpathy", "coco", "imagefolder", "table", "jsonl", "sidecar", "parquet"
+]
 _ONLY_FOR = {
     **dict.fromkeys(
-        ("image_column", "caption_columns", "split_column"), ("flickr", "table", "jsonl")
+        ("image_column", "caption_columns", "split_column"), ("flickr", "table", "jsonl", "parquet")
     ),
     "delimiter": ("flickr", "table"),
     **dict.fromkeys(("sidecar_extension", "sidecar_captions"), ("sidecar",)),

@@ -41,7 +41,8 @@ def locate_pictures(
     namesakes = Counter(names.values())
     on_disk = {entry: base_name(local_name(entry.location)).casefold() for entry in names}
     namesakes_on_disk = Counter(on_disk.values())
-    paths = {}
+    inside = {entry: entry.picture for entry in entries if entry.picture}
+    entries, paths = [entry for entry in entries if not entry.picture], {}
     for entry in entries:
         as_written = os.path.join(root, entry.location)  # noqa: PTH118 - pathlib is slow
         # Among namesakes, the folders that tell them apart must match as well.
@@ -54,7 +55,7 @@ def locate_pictures(
             needed = 1 if namesakes_on_disk[on_disk[entry]] == 1 else 2
             if path := _best_fit(local_name(entry.location), by_stem, needed):
                 paths[entry] = path
-    if not paths:
+    if not paths and not inside:
         return {}
 
     folders, used = Counter(path.parent for path in paths.values()), set(paths.values())
@@ -64,7 +65,7 @@ def locate_pictures(
             others = f" or of {len(more):,} more here" if more else ""
             message = f"the annotations say nothing of {first.name}{others}."
             annotations.report("no caption", Place(folder), message)
-    [(usual_folder, _)] = folders.most_common(1)
+    [(usual_folder, _)] = folders.most_common(1) or [(root, 0)]
     for entry in entries:
         if entry not in paths:
             is_unique = namesakes[names[entry]] == 1
@@ -72,7 +73,7 @@ def locate_pictures(
                 usual_folder / base_name(entry.location) if is_unique else root / entry.location
             )
             annotations.report("missing image", entry.place, f"{paths[entry]} does not exist.")
-    return paths
+    return paths | inside
 
 
 def _best_fit(name: str, by_stem: dict[str, list[Path]], needed: int) -> Path | None:

@@ -15,16 +15,19 @@ from keras_caption.data.options import DataOptions
 from keras_caption.data.plausibility import mistaken_for_captions
 from keras_caption.data.readers import read_annotation_file
 from keras_caption.data.readers.sidecar import pair_sidecars, read_sidecars
+from keras_caption.data.shards import choose_shards, is_parquet, parquet_files
 from keras_caption.errors import DataError
 
 
 def read_folder(
-    folder: Path, files: list[Path], annotations: Annotations, options: DataOptions
+    folder: Path, files: list[Path], annotations: Annotations, options: DataOptions, unpack: bool
 ) -> str:
     """Add the captions among a folder's `files` to `annotations`, and return their layout."""
+    parquet = parquet_files(files)
     sidecars = bool(pair_sidecars(files, options.sidecar_extension))
     asked = options.format == "sidecar" or options.sidecar_extension or options.sidecar_captions
-    found = [] if asked else find_annotation_files(folder, files, options.format, sidecars)
+    is_text = not asked and options.format != "parquet"
+    found = find_annotation_files(folder, files, options.format, sidecars) if is_text else []
     if sidecars and options == DataOptions(
         encoding=options.encoding, split_lists=options.split_lists
     ):
@@ -37,9 +40,19 @@ def read_folder(
                 f"The captions come from {found[0].name}. For those in the text files beside "
                 "the pictures, give --data-format sidecar."
             )
-        return read_files(found, folder, annotations, options)
+        elif parquet and not options.format:
+            annotations.note(
+                f"The captions come from {found[0].name}. For those in the Parquet files, "
+                "give --data-format parquet."
+            )
+        return _read_texts(found, folder, annotations, options)
     if asked and options.format not in (None, "sidecar"):
         options.refuse_unused(options.format)
+    # img2dataset leaves Parquet files of URLs beside its sidecars.
+    if parquet and (options.format == "parquet" or not (options.format or asked or sidecars)):
+        return _read_shards(parquet, folder, annotations, options, unpack)
+    if not sidecars and any(file.suffix == ".arrow" for file in files):
+        raise DataError(f"{folder} holds Arrow files. Save each split with `to_parquet` first.")
     if not sidecars or options.format not in (None, "sidecar"):
         extension = (options.sidecar_extension or "txt").lstrip(".")
         raise DataError(
@@ -51,19 +64,42 @@ def read_folder(
     return "sidecar"
 
 
-def read_files(
+def read_file(file: Path, annotations: Annotations, options: DataOptions, unpack: bool) -> str:
+    """Add one file to `annotations`, and return its layout. `unpack` any pictures inside it."""
+    if options.format == "parquet" or (not options.format and is_parquet(file)):
+        return _read_shards([file], file.parent, annotations, options, unpack)
+    return _read_texts([file], file.parent, annotations, options)
+
+
+def _read_texts(
     files: list[Path], root: Path, annotations: Annotations, options: DataOptions
 ) -> str:
-    """Add annotation files that lie under `root` to `annotations`, and return their layout."""
     layouts = []
     for file in files:
         annotations.implied_split = implied_split(file, root)
-        # `train/metadata.csv` and `train.csv` may both name a `0001.png` that only `train/` holds.
-        namesake = file.with_name(file.name.partition(".")[0] or file.name)
-        folder = namesake if len(files) > 1 and namesake.is_dir() else file.parent
-        annotations.implied_folder = "".join(f"{part}/" for part in folder.relative_to(root).parts)
+        annotations.implied_folder = _implied_folder(file, root, len(files))
         layouts.append(read_annotation_file(file, annotations, options))
     return "imagefolder" if all(map(is_metadata_file, files)) else layouts[0]
+
+
+def _read_shards(
+    files: list[Path], root: Path, annotations: Annotations, options: DataOptions, unpack: bool
+) -> str:
+    from keras_caption.data.readers.parquet import Shard, read_parquet  # pyarrow is large.
+
+    shards = [
+        Shard(file, implied_split(file, root), _implied_folder(file, root, len(files)))
+        for file in choose_shards(files, root, annotations)
+    ]
+    read_parquet(shards, annotations, options, unpack)
+    return "parquet"
+
+
+def _implied_folder(file: Path, root: Path, file_count: int) -> str:
+    # `train/metadata.csv` and `train.csv` may both name a `0001.png` that only `train/` holds.
+    namesake = file.with_name(file.name.partition(".")[0] or file.name)
+    folder = namesake if file_count > 1 and namesake.is_dir() else file.parent
+    return "".join(f"{part}/" for part in folder.relative_to(root).parts)
 
 
 def _outranks_sidecars(

@@ -20,7 +20,7 @@ def announce(dataset: Dataset) -> None:
     for message in dataset.notes:
         note(message)
     for problem in dataset.problems:
-        if problem.kind == "not captions":
+        if problem.kind in ("not captions", "missing file"):
             warn(str(problem))
     if dataset.problems:
         kinds = Counter(problem.kind for problem in dataset.problems)

@@ -1,4 +1,4 @@
-"""One file for each layout: `coco`, `karpathy`, `records`, `table` and `sidecar`.
+"""One file for each layout: `coco`, `karpathy`, `records`, `table`, `sidecar`, `parquet`.
 
 A new layout is a file here that adds what it reads to `Annotations`, a branch in
 `read_annotation_file`, and a name in `options.Format`.

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from keras_caption.data.annotations import Annotations, Place
+from keras_caption.data.annotations import Annotations, Entry, Place
 from keras_caption.data.names import base_name, clean_name, is_url, names_picture, without_number
 from keras_caption.data.options import DataOptions
 from keras_caption.data.plausibility import NEVER_CAPTIONS, mistaken_for_captions
@@ -21,7 +21,7 @@ Row = Mapping[str, Any]
 SAMPLE_ROWS = 200
 
 # Each pattern matches a whole `plain` name. Earlier patterns win over later ones.
-_IMAGE_NAMES = (
+IMAGE_NAMES = (
     r"filename",
     r"(image|img|photo|picture)s?(file|name|filename|path|filepath)?|file|filepath|path",
     r"(image|img|photo|picture)id",
@@ -45,7 +45,7 @@ def plain(name: str) -> str:
 
 def names_a_column(cell: str) -> bool:
     """Whether a cell reads like a heading that we know."""
-    known = (*_IMAGE_NAMES, *_CAPTION_NAMES[:2], "split")
+    known = (*IMAGE_NAMES, *_CAPTION_NAMES[:2], "split")
     return any(re.fullmatch(pattern, _family(cell)) for pattern in known)
 
 
@@ -77,22 +77,24 @@ class Columns:
                 f"{', '.join(self.captions)}. Choose others with --caption-columns."
             )
 
-    def add_row(self, row: Row, place: Place, annotations: Annotations) -> None:
+    def add_row(self, row: Row, place: Place, annotations: Annotations) -> Entry | None:
+        """Gives the entry of the row's image, if it names one."""
         name, number = without_number(name_in(row.get(self.image)), self.numbered_ids)
         if not name or (self.by_file_name and not is_image_name(name) and not is_url(name)):
             fault = f"{name[:80]!r} is no picture's name" if name else "no image is named"
             annotations.report("orphan caption", place, f"{fault}; left out.")
-            return
+            return None
         split = stated_split(row.get(self.split), place) if self.split else None
         entry = annotations.add_image(name, place, split)
         if annotations.rejects(row):
-            return
+            return entry
         cells = (row.get(column) for column in self.captions)
         captions = [text for cell in cells for text in captions_in(cell, annotations.rejects)]
         if self.number and not number:
             number = clean_name(row.get(self.number)) or None
         for caption in captions or [""]:
             annotations.add_caption(entry, caption, place, number if len(captions) == 1 else None)
+        return entry
 
 
 def choose_columns(
@@ -100,17 +102,17 @@ def choose_columns(
 ) -> Columns:
     """Follow the options, else the headings, else what the `sample` rows hold."""
     if options.image_column:
-        image = _named(options.image_column, names, path)
+        image = column_named(options.image_column, names, path)
     else:
         image = _image_column(names, sample, path)
     others = [name for name in names if name != image]
     if options.split_column:
-        split: str | None = _named(options.split_column, names, path)
+        split: str | None = column_named(options.split_column, names, path)
     else:
         split = _split_column(others, sample)
-    number = next(iter(_matching(_NUMBER_NAMES, others)), None)
+    number = next(iter(matching(_NUMBER_NAMES, others)), None)
     if options.caption_columns:
-        captions = [_named(column, names, path) for column in options.caption_columns]
+        captions = [column_named(column, names, path) for column in options.caption_columns]
     else:
         rest = [name for name in others if name not in (split, number)]
         captions = _caption_columns(rest, sample, path)
@@ -135,16 +137,16 @@ def _family(name: str) -> str:
     return plain(name).rstrip("0123456789")
 
 
-def _matching(pattern: str, names: Sequence[str]) -> list[str]:
+def matching(pattern: str, names: Sequence[str]) -> list[str]:
     return [name for name in names if re.fullmatch(pattern, plain(name))]
 
 
-def _doubt(path: Path, what: str, names: Sequence[str], flag: str) -> DataError:
+def doubt(path: Path, what: str, names: Sequence[str], flag: str) -> DataError:
     listed = ", ".join(repr(name[:40]) for name in names[:12]) or "none"
     return DataError(f"{path} has {what}: {listed}. Choose with {flag}.")
 
 
-def _named(wanted: str, names: Sequence[str], path: Path) -> str:
+def column_named(wanted: str, names: Sequence[str], path: Path) -> str:
     for name in sorted(names, key=lambda name: name != wanted):
         if plain(name) == plain(wanted):
             return name
@@ -160,18 +162,18 @@ def _image_column(names: Sequence[str], sample: Sequence[Row], path: Path) -> st
     with_pictures = [name for name in names if any(map(names_picture, file_names(name)))]
     with_urls = [name for name in names if any(is_url(row.get(name)) for row in sample)]
     for candidates, unnamed in ((with_pictures, with_pictures), (names, with_urls)):
-        ranks = [_matching(pattern, candidates) for pattern in _IMAGE_NAMES]
+        ranks = [matching(pattern, candidates) for pattern in IMAGE_NAMES]
         best = next(filter(None, ranks), unnamed)
         if len(set(map(file_names, best))) == 1:
             return best[0]
         if best:
-            raise _doubt(path, "several columns that could name the image", best, "--image-column")
-    raise _doubt(path, "no column that names an image among these", names, "--image-column")
+            raise doubt(path, "several columns that could name the image", best, "--image-column")
+    raise doubt(path, "no column that names an image among these", names, "--image-column")
 
 
 def _split_column(names: Sequence[str], sample: Sequence[Row]) -> str | None:
     """A column headed `split`, or any other whose values are all splits."""
-    if headed := _matching("split", names):
+    if headed := matching("split", names):
         return headed[0]
     for name in names:
         values = {clean_name(row.get(name)).lower() for row in sample} - {""}
@@ -189,11 +191,9 @@ def _caption_columns(names: Sequence[str], sample: Sequence[Row], path: Path) ->
     if len(set(map(_family, candidates))) != 1:
         candidates = _columns_of_text(candidates or names, sample)
     if not candidates:
-        raise _doubt(path, "no column of captions among these", names, "--caption-columns")
+        raise doubt(path, "no column of captions among these", names, "--caption-columns")
     if len(set(map(_family, candidates))) > 1:
-        raise _doubt(
-            path, "several columns that could be captions", candidates, "--caption-columns"
-        )
+        raise doubt(path, "several columns that could be captions", candidates, "--caption-columns")
     return candidates
 
 
