@@ -5,10 +5,10 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from keras_caption.contract import CaptionModel
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.progress import note, warn
 from keras_caption.text import SPECIAL_COUNT, Vocabulary
@@ -16,12 +16,15 @@ from keras_caption.text.decoding import read_blocks
 from keras_caption.text.vocabulary import folded
 from keras_caption.text.written import bare
 
+if TYPE_CHECKING:
+    from keras_caption.contract import CaptionModel
+
 LARGEST_FILE = 2**35
 LONGEST_LINE = 2**20
 WORRYING_COVERAGE = 0.5
 
 
-def start_embeddings(model: CaptionModel, vocabulary: Vocabulary, path: Path) -> dict[str, int]:
+def start_embeddings(model: "CaptionModel", vocabulary: Vocabulary, path: Path) -> dict[str, int]:
     """Give the model's words their vectors. Gives how many `words` it has, and how many `found`."""
     vectors = read_word_vectors(path, vocabulary, model.word_embeddings().shape[1])
     found, words = len(vectors), len(vocabulary.words) - len(vocabulary.styles[1:])
@@ -85,8 +88,8 @@ def _vector_lines(path: Path, width: int) -> Iterator[tuple[int, bytes]]:
 
 def _lines(path: Path) -> Iterator[bytes]:
     rest = b""
-    for block in itertools.chain(read_blocks(path, LARGEST_FILE), [b"\n"]):
-        *whole, rest = (rest + block).split(b"\n")
+    for block in itertools.chain(read_blocks(path, LARGEST_FILE), [b"\n\n"]):
+        *whole, rest = (rest + block).splitlines(keepends=True)
         if len(rest) > LONGEST_LINE:
             raise DataError(f"{path} has a line of over 1 MiB, so it is no file of word vectors.")
         yield from (line.removeprefix(codecs.BOM_UTF8).strip() for line in whole)

@@ -27,6 +27,7 @@ SAVED_AS = {
     "glove": CLEAN.encode(),
     "word2vec": ("10 3\n" + CLEAN.replace("\n", " \n")).encode(),
     "windows": ("10 3\n" + CLEAN).replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": CLEAN.replace("\n", "\r").encode(),
     "gzip": gzip.compress(CLEAN.encode()),
     "tabs": CLEAN.replace(" ", "\t").rstrip().encode(),
     "blank lines": CLEAN.replace("\n", "\n\n").encode(),
