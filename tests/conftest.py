@@ -40,6 +40,14 @@ def with_figure_files(monkeypatch):
         monkeypatch.setattr(f"{module}.write_figures", write_figures)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_spice(tmp_path_factory):
+    """SPICE is a default metric, and where it is set up it would add minutes to each score."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KERAS_CAPTION_CORENLP", str(tmp_path_factory.mktemp("no-corenlp")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def finished_run(tmp_path_factory, private_cache, no_figure_files):
     """A user's own model after both stages. Copy it before changing it."""

@@ -96,6 +96,12 @@ def test_real_spice_equals_pycocoevalcap_whatever_the_cache_holds(parses, monkey
     assert [path.name for path in tmp_path.iterdir()] == ["cache"]
 
 
+def test_other_tests_never_find_corenlp(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    put_jars(tmp_path / spice.MAVEN_FOLDER)
+    assert "needs Java 8 or 11 and Stanford CoreNLP" in spice_scores().unavailable["SPICE"]
+
+
 def test_mavens_jars_are_found_with_no_variable(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv(spice.CORENLP_VARIABLE, raising=False)
