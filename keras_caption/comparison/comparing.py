@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from keras_caption.comparison.folder import (
     Comparison,
@@ -32,6 +32,9 @@ from keras_caption.recipes.recipe import Scoring, Text
 from keras_caption.recipes.resolving import changes_from, dotted_keys, merged
 from keras_caption.settings import validated
 
+if TYPE_CHECKING:
+    from keras_caption.comparison.sweep import SweepCallbacks
+
 PathLike = str | Path
 Subject = PathLike | Run
 
@@ -46,6 +49,7 @@ def compare(
     backbone: PathLike | None = None,
     features: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    callbacks: "SweepCallbacks | None" = None,
     seeds: int | None = None,
     baseline: str | None = None,
     split: str | None = None,
@@ -67,6 +71,8 @@ def compare(
         backbone: A name, hub id or folder, for every variant.
         features: An HDF5 file of features, in place of a backbone.
         settings: Recipe values for every variant, such as `{"scst.epochs": 0}`.
+        callbacks: Keras callbacks that watch every run, or a function of a variant's name and a
+            seed that gives those of one run, as it starts.
         seeds: Runs for each variant. By default the study's, or 3.
         baseline: The variant to set the others against. By default the study's, or every pair.
         split: "test", or "val", which leaves the test split unseen. By default "test", if scored.
@@ -98,17 +104,19 @@ def compare(
             study, name = read_study(path), path.stem
         else:
             keys = {*choices, *dotted_keys(changes)} - {"baseline", "scoring.metrics", "text.mode"}
+            keys |= {"callbacks"} if callbacks else set()
             if unused := [key for key in keys if not key.startswith("data.")]:
                 raise ConfigError(f"Nothing is trained here, so '{min(unused)}' cannot be set.")
             return _compare_finished(given, changes, baseline, split, folder, overwrite)
         study = validated(Study, study.model_dump() | choices)
-        return _compare_study(study, name, changes, split, folder, overwrite)
+        return _compare_study(study, name, changes, callbacks, split, folder, overwrite)
 
 
 def _compare_study(
     study: Study,
     name: str,
     changes: Mapping[str, Any],
+    callbacks: "SweepCallbacks | None",
     split: str | None,
     folder: Path | None,
     overwrite: bool,
@@ -125,7 +133,7 @@ def _compare_study(
     check_folder(folder, [run.path for run in runs], overwrite)
     sweep.check(split)
     with locked(folder):
-        sweep.train()
+        sweep.train(callbacks or ())
         wants_test = all(recipe.scoring.test for recipe in recipes.values())
         split = split or (_scored_split(runs) if wants_test else "val")
         variants = {

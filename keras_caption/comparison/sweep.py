@@ -1,9 +1,9 @@
 """Training a study: every variant with every seed, all checked before the first one starts."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 
@@ -15,11 +15,16 @@ from keras_caption.experiments.fine_tuning import check_can_inherit
 from keras_caption.experiments.preparation import prepare_data
 from keras_caption.experiments.resuming import check_same_inputs, check_same_recipe
 from keras_caption.experiments.run_folder import Run
+from keras_caption.experiments.word_vectors import start_embeddings
 from keras_caption.files import locked
 from keras_caption.inference.model_file import model_path, read_model_spec
 from keras_caption.progress import note
 from keras_caption.recipes.recipe import Recipe
+from keras_caption.training.callbacks import STEERING, checked_callbacks
 from keras_caption.training.causality import check_causal
+
+CallbackList: TypeAlias = Sequence[keras.callbacks.Callback]
+SweepCallbacks: TypeAlias = CallbackList | Callable[[str, int], CallbackList]
 
 
 class Sweep:
@@ -58,7 +63,7 @@ class Sweep:
             for run in self.runs[name]:
                 check_same_inputs(run, identities[name])
 
-    def train(self) -> None:
+    def train(self, callbacks: SweepCallbacks = ()) -> None:
         """Do whatever is left to do."""
         for number, (name, recipe, run) in enumerate(self.queue, 1):
             label = f"Run {number} of {len(self.queue)}: {name}, seed {recipe.seed}"
@@ -66,17 +71,30 @@ class Sweep:
                 note(f"{label}, is finished already")
                 continue
             note(label)
+            watchers = _watchers(callbacks(name, recipe.seed) if callable(callbacks) else callbacks)
             if run.is_started:
                 with locked(run.path):  # Leave it unfinished, to be scored as `recipe` says.
                     (run.path / "metrics.json").unlink(missing_ok=True)
                     run.write_recipe(run.recipe.model_copy(update={"scoring": recipe.scoring}))
             try:
                 with blaming(f"Variant '{name}'"):
-                    Experiment(recipe, out=run.path, resume=True).run()
+                    Experiment(recipe, callbacks=watchers, out=run.path, resume=True).run()
             except KeyboardInterrupt:
                 raise KeyboardInterrupt(f"Stopped. {label}. The same command goes on.") from None
             # Free this run's model and graphs, so that many runs can follow in one process.
             keras.backend.clear_session()
+
+
+def _watchers(callbacks: CallbackList | None) -> CallbackList:
+    listed = checked_callbacks(callbacks or [])
+    for callback in listed:
+        if isinstance(callback, STEERING):
+            raise ConfigError(
+                f"{type(callback).__name__} would change what is compared, and no variant's recipe "
+                "would say so. Use the recipe's patience or milestones, or train each run with "
+                "Experiment and compare the finished runs."
+            )
+    return listed
 
 
 def _rehearse(recipe: Recipe, split: str | None) -> dict[str, Any]:
@@ -95,7 +113,9 @@ def _rehearse(recipe: Recipe, split: str | None) -> dict[str, Any]:
         raise DataError(f"{data.dataset.name} has no captioned test images. Use --split val.")
     if parent:
         check_can_inherit(parent, data.model_spec)
-    check_causal(data.model_spec.build())
+    check_causal(model := data.model_spec.build())
+    if recipe.text.embeddings:
+        start_embeddings(model, data.model_spec.vocabulary, Path(recipe.text.embeddings))
     return data.identity()
 
 
