@@ -81,6 +81,20 @@ def models_and_graphs():
     return sum(type(thing).__name__ in ("Bigram", "FuncGraph") for thing in gc.get_objects())
 
 
+def test_callbacks_watch_each_run_and_may_not_steer():
+    def watchers(name, seed):
+        return [histories.setdefault((name, seed), keras.callbacks.History())]
+
+    histories, arguments = {}, {"settings": TINY, "split": "val", "out": "out"}
+    with pytest.raises(ConfigError, match="EarlyStopping would change what is compared"):
+        kc.compare("study.yaml", callbacks=[keras.callbacks.EarlyStopping()], **arguments)
+    result = kc.compare("study.yaml", callbacks=watchers, **arguments)
+    for name, [run] in result.runs.items():
+        assert histories[name, 0].history["val_loss"] == [run.history[0]["val_loss"]]
+    with pytest.raises(ConfigError, match="'callbacks' cannot be set"):
+        kc.compare(["out/narrow", "out/wide"], callbacks=watchers)
+
+
 def test_a_study_grows_seed_by_seed_and_never_trains_twice(started, capsys):
     foreign = ["config.yaml", "splits/train.txt", ".draft-1", "wide/seed-0/checkpoints/mine.h5"]
     for name in foreign:
