@@ -33,6 +33,10 @@ class Attention(inference.Attention):
 
         return dict(figures(self))
 
+    def __repr__(self) -> str:
+        # A notebook saves this beside the picture, and the arrays would fill hundreds of lines.
+        return f"Attention({self.caption!r})"
+
     def _repr_png_(self) -> bytes | None:
         from keras_caption.reports.attention import figures, has_maps
 

@@ -219,7 +219,8 @@ class Captioner:
     def has_attention(self) -> bool:
         """Whether `attention` gives any map."""
         blank = [np.zeros((1, *spec.feature_shape)) for spec in self.model_specs]
-        return bool(self._attention_maps(blank, [START]))
+        # Two tokens, because Keras warns of a softmax over one.
+        return bool(self._attention_maps(blank, [START, START]))
 
     def decoding(self, **changes: Any) -> Decoding:
         """The settings saved with the (first) model, after `changes`.

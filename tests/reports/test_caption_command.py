@@ -3,7 +3,7 @@
 import pytest
 
 from keras_caption.backbones import resolve_backbone
-from keras_caption.captioner import Attention
+from keras_caption.captioner import Attention, Captioner
 from keras_caption.cli import main
 from keras_caption.decoding.settings import Decoding
 from keras_caption.inference.model_file import ModelSpec, save_model
@@ -11,10 +11,10 @@ from keras_caption.text import Vocabulary
 from tests.reports import made_up
 
 
-def caption_arguments(folder, model):
+def caption_arguments(folder, model, sizes=None):
     """Saves the model, two pictures of one name, and a damaged one."""
     backbone, vocabulary = resolve_backbone("patches"), Vocabulary(["a", "dog"], "words")
-    sizes = {"text_units": 4, "merge_units": 4}
+    sizes = sizes or {"text_units": 4, "merge_units": 4}
     decoding = Decoding(method="greedy")
     model_spec = ModelSpec(model, sizes, backbone.shape, 3, vocabulary, backbone, decoding)
     save_model(folder / "model.keras", model_spec, model_spec.build())
@@ -37,6 +37,12 @@ def test_every_readable_image_is_captioned_and_drawn(tmp_path, capsys):
     starts = {file.name: file.read_bytes()[:4] for file in (tmp_path / "maps").iterdir()}
     pdfs = dict.fromkeys(["dog.words.pdf", "dog-2.words.pdf"], b"%PDF")
     assert starts == {"dog.words.png": b"mine", "dog-2.words.png": b"\x89PNG"} | pdfs
+
+
+def test_asking_a_transformer_for_maps_draws_no_warning(tmp_path, recwarn):
+    caption_arguments(tmp_path, "transformer", {"width": 8, "heads": 1, "hidden_width": 8})
+    assert Captioner.load(tmp_path).has_attention()
+    assert not [warning for warning in recwarn if "softmax" in str(warning.message)]
 
 
 def test_a_model_with_no_maps_is_refused_before_any_output(tmp_path, capsys):
