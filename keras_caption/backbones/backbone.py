@@ -33,8 +33,7 @@ class Backbone:
             input_signature=[pixels],
             autograph=False,
         )
-        # On AVX2, oneDNN convolves a batch of one hundreds of times more slowly than one of two.
-        self._doubles_lone_picture = spec.family in ("resnet", "custom") and not hardware.gpus()
+        self._doubles_lone_picture = spec.convolves and not hardware.gpus()
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """Squash an RGB picture to uint8 (S, S, 3). A crop would cut off what captions mention."""

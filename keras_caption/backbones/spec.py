@@ -118,6 +118,11 @@ class BackboneSpec:
         return self.cut.blocks if self.cut else 0
 
     @property
+    def convolves(self) -> bool:
+        """If so, give a CPU two pictures for one: on AVX2, oneDNN takes 100 times longer on one."""
+        return self.family in ("resnet", "custom")
+
+    @property
     def fingerprint(self) -> str:
         """Equal for specs that give equal features, whatever their name and source.
 

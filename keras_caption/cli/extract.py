@@ -23,6 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--pooled", action="store_true", help="append SigLIP's vector of the whole picture"
     )
     parser.add_argument(
+        "--trainable-blocks",
+        type=int,
+        default=0,
+        metavar="N",
+        help="cache the inputs to the last N blocks, for features.trainable_blocks=N",
+    )
+    parser.add_argument(
         "--precision",
         default="float32",
         choices=PRECISIONS,
@@ -42,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     dataset = dataset_from(args)
     load_plugins(args)
     default = "patches" if args.data in (None, "demo") else "siglip"
-    spec = resolve_backbone(args.backbone or default, args.grid, args.pooled)
+    spec = resolve_backbone(args.backbone or default, args.grid, args.pooled, args.trainable_blocks)
     store, failures = extract_features(dataset.examples, spec, args.precision, args.mirrored)
     total = len(dataset.examples)
     folder = cache_root() / "features" / store.identity

@@ -11,18 +11,17 @@ from keras_caption import hardware
 from keras_caption.contract import CaptionModel
 from keras_caption.data import Dataset
 from keras_caption.errors import ConfigError
-from keras_caption.experiments.fine_tuning import check_can_inherit
-from keras_caption.experiments.finishing import Parent
+from keras_caption.experiments.fine_tuning import Parent, check_can_inherit, load_parent
 from keras_caption.experiments.instances import settings_of
 from keras_caption.experiments.objects import Objects, OwnOptimizer, by_stage
 from keras_caption.experiments.own_dataset import checked_dataset
 from keras_caption.experiments.preparation import TrainingData, extract, prepare_data
 from keras_caption.experiments.run_folder import Run, default_run
-from keras_caption.experiments.running import Runner, inherit
+from keras_caption.experiments.running import Runner, inherit, set_rate_of_blocks
 from keras_caption.experiments.tailoring import tailored
 from keras_caption.experiments.word_vectors import start_embeddings
 from keras_caption.features import FeatureStore
-from keras_caption.inference.model_file import load_model, model_path
+from keras_caption.inference.model_file import model_path
 from keras_caption.progress import verbosity, warn
 from keras_caption.recipes.recipe import IN_MEMORY, Recipe
 from keras_caption.recipes.resolving import (
@@ -167,6 +166,7 @@ class Experiment:
             keras.utils.set_random_seed(recipe.seed)
             precision = recipe.runtime.precision
             model = data.model_spec.build("float32" if precision == "auto" else precision)
+            set_rate_of_blocks(model, recipe)
             check_causal(model)
             if recipe.text.embeddings:
                 start_embeddings(model, self.vocabulary, Path(recipe.text.embeddings))
@@ -189,12 +189,15 @@ class Experiment:
         corpus, stage = self._data.corpus(split, store), recipe.cross_entropy
         if split == "val":
             return KerasBatches(corpus, store, stage.batch_size)
-        return ShuffledKerasBatches(corpus, store, stage, recipe.augmentation, recipe.seed)
+        backbone = self._data.model_spec.backbone
+        return ShuffledKerasBatches(
+            corpus, store, stage, recipe.augmentation, recipe.seed, backbone
+        )
 
     @functools.cached_property
     def _parent(self) -> Parent | None:
         path, backbone = self.recipe.init_from, self.recipe.features.backbone
-        return load_model(model_path(path, backbone)) if path else None
+        return load_parent(model_path(path, backbone), self.recipe) if path else None
 
     @functools.cached_property
     def _data(self) -> TrainingData:

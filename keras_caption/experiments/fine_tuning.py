@@ -1,22 +1,47 @@
 """Starting from a saved model's weights."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 
 from keras_caption.contract import CaptionModel
 from keras_caption.errors import ConfigError
 from keras_caption.experiments.new_words import Origins
-from keras_caption.inference.model_file import ModelSpec
+from keras_caption.inference.model_file import ModelSpec, load_model
+from keras_caption.recipes.recipe import Recipe
 from keras_caption.text import Vocabulary
 
 # Options that hold no weights and mean the same to trained ones.
 FREE_TO_CHANGE = ("dropout",)
 
+Parent = tuple[ModelSpec, CaptionModel]
+
+
+def load_parent(path: Path, recipe: Recipe) -> Parent:
+    """The saved model. Where the recipe's backbone is a folder, any trained blocks look there."""
+    folder = Path(recipe.features.backbone or "")
+    return load_model(path, backbone_weights=folder if folder.is_absolute() else None)
+
+
+def on_features_of(child: ModelSpec, parent: Parent) -> Parent:
+    """`parent`, with the untrained blocks in front that let it read `child`'s features."""
+    model_spec, model = parent
+    if model_spec.trainable_blocks == child.trainable_blocks:
+        return parent
+    model_spec = replace(model_spec, backbone=child.backbone, feature_shape=child.feature_shape)
+    return model_spec, model_spec.with_blocks(model)
+
 
 def check_can_inherit(parent: ModelSpec, child: ModelSpec) -> None:
     def essence(model_spec: ModelSpec) -> dict[str, object]:
         options = {k: v for k, v in model_spec.architecture.items() if k not in FREE_TO_CHANGE}
-        backbone = model_spec.backbone.fingerprint if model_spec.backbone else "imported features"
-        shape = model_spec.feature_shape
+        spec = model_spec.backbone
+        if parent.trainable_blocks:
+            options["features.trainable_blocks"] = model_spec.trainable_blocks
+            options["cut"] = spec and spec.cut
+        backbone = replace(spec, cut=None).fingerprint if spec else "imported features"
+        shape = spec.grid_shape if spec else model_spec.feature_shape
         return {"model": model_spec.name, "backbone": backbone, "feature shape": shape, **options}
 
     old, new = essence(parent), essence(child)

@@ -5,6 +5,7 @@ from pathlib import Path
 from keras_caption.captioner import Captioner
 from keras_caption.contract import CaptionModel
 from keras_caption.data.results import results_json
+from keras_caption.experiments.fine_tuning import Parent, on_features_of
 from keras_caption.experiments.preparation import TrainingData
 from keras_caption.experiments.reporting import write_run_report
 from keras_caption.experiments.run_folder import Run
@@ -16,8 +17,6 @@ from keras_caption.recipes.recipe import Recipe
 from keras_caption.training.checkpoint import Progress
 from keras_caption.training.stage import TrainingContext
 from keras_caption.versions import versions
-
-Parent = tuple[ModelSpec, CaptionModel]
 
 
 def finish(
@@ -46,6 +45,7 @@ def finish(
     }
     last = scored.get("test", scored["val"])
     if parent:
+        parent = on_features_of(model_spec, parent)
         scored["before"] = score_before(parent, recipe, last, stores[last.split])
     write_json(run.path / "predictions.json", results_json(last.examples, last.captions))
     run.write("details.json", {split: scored[split].details() for split in scored})

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from keras_caption.backbones.trained_blocks import without_blocks
 from keras_caption.contract import CaptionModel
 from keras_caption.errors import ConfigError
 from keras_caption.experiments.preparation import TrainingData
@@ -17,11 +18,12 @@ FROM_THE_EXPERIMENT = "Experiment(name, data).create_model() makes one that fits
 
 def settings_of(model: CaptionModel, changes: Mapping[str, Any]) -> dict[str, Any]:
     """The user's `changes`, with the recipe values that `model` has settled."""
-    entry = entry_of(model)
+    inner = without_blocks(model)
+    entry = entry_of(inner)
     fixed: dict[str, Any] = {
         "model": entry.name,
-        "architecture": entry.options_of(model),
-        "runtime": {"precision": model.dtype_policy.name},
+        "architecture": entry.options_of(inner),
+        "runtime": {"precision": inner.dtype_policy.name},
     }
     asked = merged(fixed, changes)
     if asked["runtime"].get("precision") != fixed["runtime"]["precision"]:
@@ -38,7 +40,9 @@ def settings_of(model: CaptionModel, changes: Mapping[str, Any]) -> dict[str, An
 def fitted_to(model: CaptionModel, data: TrainingData) -> TrainingData:
     """`data` with the model's own `max_length`. Refuses a model that was made for other data."""
     wanted = data.model_spec
+    blocks = model.model_spec.trainable_blocks if model.model_spec else 0
     for what, own, needed in (
+        ("features.trainable_blocks", blocks, wanted.trainable_blocks),
         ("vocabulary_size", model.vocabulary_size, len(wanted.vocabulary)),
         ("feature_shape", model.feature_shape, wanted.feature_shape),
         ("max_length", model.max_length, max(model.max_length, wanted.max_length)),

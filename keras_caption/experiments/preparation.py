@@ -122,10 +122,12 @@ def prepare_data(
         backbone, shape = None, imported.shape
     else:
         features = recipe.features
-        backbone = resolve_backbone(str(features.backbone), features.grid, features.pooled)
+        backbone = resolve_backbone(
+            str(features.backbone), features.grid, features.pooled, features.trainable_blocks
+        )
         shape = backbone.shape
     check_sizes(shape, recipe.architecture)
-    if recipe.augmentation.needs_grid and len(shape) != 3:
+    if recipe.augmentation.needs_grid and imported and len(shape) != 3:
         raise ConfigError("These features are regions: they cannot be cropped or rotated.")
 
     mode: str = recipe.text.mode

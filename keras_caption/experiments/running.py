@@ -7,12 +7,19 @@ from typing import Any
 
 import keras
 
+from keras_caption.backbones.trained_blocks import WithBlocks
 from keras_caption.captioner import Captioner
 from keras_caption.contract import CaptionModel
 from keras_caption.data.splits import split_lists
 from keras_caption.errors import ConfigError, StorageError
-from keras_caption.experiments.fine_tuning import check_can_inherit, inherit_weights
-from keras_caption.experiments.finishing import Parent, finish, save_copy
+from keras_caption.experiments.fine_tuning import (
+    Parent,
+    check_can_inherit,
+    inherit_weights,
+    load_parent,
+    on_features_of,
+)
+from keras_caption.experiments.finishing import finish, save_copy
 from keras_caption.experiments.instances import fitted_to
 from keras_caption.experiments.new_words import translated
 from keras_caption.experiments.objects import Objects
@@ -23,7 +30,7 @@ from keras_caption.experiments.run_folder import Run
 from keras_caption.experiments.word_vectors import start_embeddings
 from keras_caption.features import FeatureStore
 from keras_caption.files import locked
-from keras_caption.inference.model_file import load_model, model_path
+from keras_caption.inference.model_file import model_path
 from keras_caption.progress import note, silence, warn
 from keras_caption.recipes.recipe import Recipe
 from keras_caption.training.callbacks import Callbacks
@@ -113,7 +120,7 @@ class Runner:
         path = model_path(str(self.recipe.init_from), self.recipe.features.backbone)
         if self.overwrite and path.resolve().is_relative_to(run.path.resolve()):
             raise ConfigError(f"--overwrite would delete {path}, which this run starts from.")
-        return load_model(path)
+        return load_parent(path, self.recipe)
 
     def _build(self, data: TrainingData, parent: Parent | None, devices: Devices) -> CaptionModel:
         if parent:
@@ -127,6 +134,7 @@ class Runner:
             keras.utils.set_random_seed(self.recipe.seed)
             with devices.strategy.scope():
                 model = data.model_spec.build(devices.precision)
+        set_rate_of_blocks(model, self.recipe)
         check_causal(model)
         if file := self.recipe.text.embeddings:
             self.coverage = start_embeddings(model, data.model_spec.vocabulary, Path(file))
@@ -211,13 +219,18 @@ def inherit(
     recipe: Recipe, parent: Parent, model: CaptionModel, data: TrainingData, store: FeatureStore
 ) -> None:
     """Give `model` the weights of the saved one that it fine-tunes."""
-    origins = data.origins
+    origins, parent = data.origins, on_features_of(data.model_spec, parent)
     assert origins is not None
     if recipe.text.vocabulary == "fresh":
         note("Matching the new words with the saved model's own, picture by picture")
         captioner = Captioner([parent], xla=recipe.runtime.xla)
         origins = translated(origins, captioner, data.corpus("train", store), store)
     inherit_weights(parent[1], model, origins)
+
+
+def set_rate_of_blocks(model: CaptionModel, recipe: Recipe) -> None:
+    if isinstance(model, WithBlocks):
+        model.learning_rate_scale = recipe.features.learning_rate_scale
 
 
 def _claimed(run: Run, devices: Devices) -> contextlib.AbstractContextManager[Any]:

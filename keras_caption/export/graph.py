@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_caption.backbones import load_backbone
+from keras_caption.backbones.trained_blocks import WithBlocks, without_blocks
 from keras_caption.decoding.search import search
 from keras_caption.decoding.steering import steering_for
 from keras_caption.errors import ConfigError
@@ -36,12 +37,14 @@ class CaptionGraph:
 
     def find(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         """`tokens` (B, n_best, T) and `scores` (B, n_best) for uint8 pixels (B, S, S, 3)."""
-        with tf.name_scope(BACKBONE_SCOPE):
-            features = self.backbone.network(pixels)  # (B, H, W, C)
-        # The model was trained on features stored as float16, so it gets the same rounding here.
-        features = tf.cast(tf.cast(features, tf.float16), tf.float32)
         model = self.captioner.model
-        memory = model.encode([features] * len(model.members))
+        with tf.name_scope(BACKBONE_SCOPE):
+            x = self.backbone.network(pixels)
+            # The model was trained on features stored as float16, so it gets the same rounding.
+            x = tf.cast(tf.cast(x, tf.float16), tf.float32)
+            grids = [each.grid(x) if isinstance(each, WithBlocks) else x for each in model.members]
+        members = map(without_blocks, model.members)
+        memory = [member.encode(grid) for member, grid in zip(members, grids, strict=True)]
         steering = steering_for(self.decoding, self.captioner.vocabulary, model.max_length)
         return search(model, memory, self.decoding, steering=steering)._asdict()
 

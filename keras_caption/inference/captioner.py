@@ -125,7 +125,10 @@ class Captioner:
         weights = Path(backbone_weights) if backbone_weights else None
         path = starter_for(weights) if path is None else path
         paths = [path] if isinstance(path, str | os.PathLike) else path
-        members = [load_model(model_path(os.fspath(one), weights)) for one in paths]
+        members = [
+            load_model(model_path(os.fspath(one), weights), backbone_weights=weights)
+            for one in paths
+        ]
         return cls(members, backbone_weights, xla, precision)
 
     @property

@@ -220,6 +220,11 @@ def features_for(
         ]
         failures = {key: why for _, failed in extracted for key, why in failed.items()}
         return [store for store, _ in extracted], failures
+    if any(model_spec.trainable_blocks for model_spec in captioner.model_specs):
+        raise ConfigError(
+            "This model holds its backbone's last blocks (features.trainable_blocks), so it takes "
+            "pictures and no feature file. Leave out --features."
+        )
     imported = ImportedFeatures(file)
     imported.require(examples)
     for model_spec in captioner.model_specs:

@@ -28,7 +28,9 @@ from keras_caption.text import Vocabulary
 if TYPE_CHECKING:
     from keras_caption.contract import CaptionModel
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# Format 3 adds only a backbone's trained blocks, so other models stay open to older releases.
+FORMAT_WITHOUT_BLOCKS = 2
 MEMBER = "keras_caption.json"
 WEIGHTS_MEMBER = "model.weights.h5"
 STARTER = "starter"
@@ -49,7 +51,7 @@ class ModelSpec:
     Attributes:
         name: In the registry.
         architecture: Its options.
-        feature_shape: Of one image.
+        feature_shape: Of one image. With trained blocks, that of their inputs.
         max_length: The most tokens in a caption.
         vocabulary: Its words.
         backbone: With its preprocessing. None for a model trained on imported features.
@@ -64,12 +66,28 @@ class ModelSpec:
     backbone: BackboneSpec | None
     decoding: Decoding
 
+    @property
+    def trainable_blocks(self) -> int:
+        return self.backbone.trainable_blocks if self.backbone else 0
+
     def build(self, precision: str = "float32") -> "CaptionModel":
+        return self.with_blocks(self.build_without_blocks(precision))
+
+    def build_without_blocks(self, precision: str) -> "CaptionModel":
         from keras_caption.models import create_model  # It starts TensorFlow.
 
-        sizes = self.vocabulary, self.feature_shape, self.max_length
-        model = create_model(self.name, *sizes, precision, **self.architecture)
+        shape = self.backbone.grid_shape if self.backbone else self.feature_shape
+        sizes = self.vocabulary, shape, self.max_length
+        return create_model(self.name, *sizes, precision, **self.architecture)
+
+    def with_blocks(self, model: "CaptionModel", folder: Path | None = None) -> "CaptionModel":
+        """The whole model: `model`, after any trainable blocks, of which `folder` has a copy."""
+        from keras_caption.backbones.trained_blocks import WithBlocks
+
         model.model_spec = self
+        if self.backbone and self.backbone.cut:
+            model = WithBlocks.of(self.backbone, model, folder)
+            model.model_spec = self
         return model
 
     def copy_of(self, trained: "CaptionModel") -> "CaptionModel":
@@ -96,7 +114,8 @@ class StoredSpec(pydantic.BaseModel):
 def save_model(path: Path, model_spec: ModelSpec, model: "CaptionModel") -> None:
     import keras
 
-    stored = {"format_version": FORMAT_VERSION, **vars(model_spec)} | {
+    version = FORMAT_VERSION if model_spec.trainable_blocks else FORMAT_WITHOUT_BLOCKS
+    stored = {"format_version": version, **vars(model_spec)} | {
         "backbone": model_spec.backbone.to_dict() if model_spec.backbone else None,
         "decoding": model_spec.decoding.model_dump(mode="json"),
         "vocabulary": model_spec.vocabulary.to_dict(),
@@ -146,7 +165,10 @@ def read_model_spec(path: Path) -> ModelSpec:
     return model_spec
 
 
-def load_model(path: Path, precision: str = "float32") -> tuple[ModelSpec, "CaptionModel"]:
+def load_model(
+    path: Path, precision: str = "float32", backbone_weights: Path | None = None
+) -> tuple[ModelSpec, "CaptionModel"]:
+    """Only a model with trained blocks reads its backbone, from `backbone_weights` if given."""
     from keras_caption.models.blank_weights import blank_weights  # It starts TensorFlow.
 
     if path.suffix != ".keras":
@@ -159,19 +181,26 @@ def load_model(path: Path, precision: str = "float32") -> tuple[ModelSpec, "Capt
         with _opened(path) as (model_spec, archive), writing_to(Path("a temporary file")):
             folder = stack.enter_context(tempfile.TemporaryDirectory())
             weights = Path(archive.extract(WEIGHTS_MEMBER, folder))
-        try:
-            # A stored weight takes two bytes or more.
-            with blank_weights(), weights_at_most(weights.stat().st_size // 2):
-                model = model_spec.build(precision)
+        # A stored weight takes two bytes or more.
+        most = weights.stat().st_size // 2
+        with _building(path, model_spec), blank_weights(), weights_at_most(most):
+            model = model_spec.build_without_blocks(precision)
+        model = model_spec.with_blocks(model, backbone_weights)
+        with _building(path, model_spec):
             model.load_weights(weights)
-        except ConfigError as error:
-            raise StorageError(f"Cannot build the model in {path}. {error}") from error
-        except Exception as error:  # Keras, TensorFlow and h5py share no exception type.
-            raise StorageError(
-                f"{path} is damaged: its weights do not fit the '{model_spec.name}' that it "
-                "describes."
-            ) from error
     return model_spec, model
+
+
+@contextlib.contextmanager
+def _building(path: Path, model_spec: ModelSpec) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise StorageError(f"Cannot build the model in {path}. {error}") from error
+    except Exception as error:  # Keras, TensorFlow and h5py share no exception type.
+        raise StorageError(
+            f"{path} is damaged: its weights do not fit the '{model_spec.name}' that it describes."
+        ) from error
 
 
 @contextlib.contextmanager
@@ -196,6 +225,8 @@ def _parsed(stored: StoredSpec) -> ModelSpec:
     if backbone and backbone.shape != stored.feature_shape:
         raise ValueError(f"its backbone gives {backbone.shape}, not {stored.feature_shape}")
     check_sizes(stored.feature_shape, stored.architecture)
+    if backbone:
+        check_sizes(backbone.grid_shape, {})
     vocabulary = Vocabulary.from_dict(stored.vocabulary)
     parts: dict[str, Any] = {"backbone": backbone, "vocabulary": vocabulary}
     return ModelSpec(**dict(stored) | parts)

@@ -15,6 +15,8 @@ from keras_caption.training.settings import CrossEntropyStage, Runtime, SelfCrit
 # How `data.source` begins for a `Dataset` that was given in Python. Its name follows.
 IN_MEMORY = "<in memory> "
 
+BLOCKS_RATE_SCALE = 0.1
+
 
 class Data(DataOptions):
     """Where the data is, with the options of `load_dataset`.
@@ -72,6 +74,8 @@ class Features(Settings):
         precision: Of the backbone, for the training and validation images. Test images always get
             float32, as new pictures do.
         file: An HDF5 file of features, in place of a backbone.
+        trainable_blocks: How many of the backbone's last blocks train with the model.
+        learning_rate_scale: Their learning rate, as a share of each stage's.
     """
 
     backbone: str | None = None
@@ -79,6 +83,14 @@ class Features(Settings):
     pooled: bool = False
     precision: Literal["float32", "bfloat16", "float16"] = "float32"
     file: str | None = None
+    trainable_blocks: int = Field(0, ge=0)
+    learning_rate_scale: float = Field(BLOCKS_RATE_SCALE, gt=0, le=10)
+
+    @pydantic.model_validator(mode="after")
+    def _all_are_used(self) -> Self:
+        if self.learning_rate_scale != BLOCKS_RATE_SCALE and not self.trainable_blocks:
+            raise ValueError("learning_rate_scale has no effect without trainable_blocks.")
+        return self
 
 
 class Text(Settings):
@@ -172,4 +184,9 @@ class Recipe(Settings):
             raise ValueError("text.embeddings starts a new model, but init_from brings its own.")
         if self.features.file and self.augmentation.mirror:
             raise ValueError("augmentation.mirror needs a backbone: a feature file has one view.")
+        if self.features.trainable_blocks and any(source.is_text for source in self.sources):
+            raise ValueError(
+                "features.trainable_blocks needs pictures, so it cannot be used with a source of "
+                "text alone (text_only or lines)."
+            )
         return self

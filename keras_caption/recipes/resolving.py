@@ -142,7 +142,7 @@ def resolve_recipe(
     features = recipe.features
     if features.file and features.backbone:
         raise ConfigError("Give either a backbone or a feature file, not both.")
-    for name in ("grid", "pooled", "precision"):
+    for name in ("grid", "pooled", "precision", "trainable_blocks"):
         if features.file and getattr(features, name) != Features.model_fields[name].default:
             raise ConfigError(f"features.{name} is a backbone's setting: a feature file is fixed.")
     backbone = features.backbone or ("patches" if is_demo else entry.backbone)
@@ -214,7 +214,8 @@ def backbone_settings(model_spec: "ModelSpec") -> dict[str, Any]:
         return {}
     is_folder = spec.source and not spec.revision
     backbone = spec.source if is_folder else spec.name
-    return {"features": {"backbone": backbone, "grid": spec.grid, "pooled": spec.pooled}}
+    features = {"backbone": backbone, "grid": spec.grid, "pooled": spec.pooled}
+    return {"features": features | {"trainable_blocks": spec.trainable_blocks}}
 
 
 def _absolute(path: str | None, names: Container[str] = ()) -> str | None:

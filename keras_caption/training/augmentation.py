@@ -28,11 +28,15 @@ class Augmentation(Settings):
     def window(self, grid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One image's grid (H, W, C), cropped and rotated, in float32."""
         rows, columns, channels = grid.shape
+        cells = grid.reshape(-1, channels).astype("float32")
+        return (self.window_map(rows, columns, rng) @ cells).reshape(grid.shape)
+
+    def window_map(self, rows: int, columns: int, rng: np.random.Generator) -> np.ndarray:
+        """The matrix (cells, cells) by which `window` multiplies a grid's cells."""
         scale = rng.uniform(self.crop, 1)
         centre = rng.uniform(-1, 1, 2) * (1 - scale) / 2
         angle = np.radians(rng.uniform(-self.rotation, self.rotation))
-        cells = grid.reshape(-1, channels).astype("float32")
-        return (resampling(rows, columns, scale, centre, angle) @ cells).reshape(grid.shape)
+        return resampling(rows, columns, scale, centre, angle)
 
     def channel_scales(self, channels: int, rng: np.random.Generator) -> np.ndarray:
         """What to multiply one image's channels by: 0 for those that drop out."""

@@ -8,10 +8,12 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_caption.backbones import BackboneSpec
+from keras_caption.backbones.trained_blocks import Augmented
 from keras_caption.data.dataset import Example
 from keras_caption.features import FeatureStore
 from keras_caption.text import END, PAD, SPECIAL_COUNT, START, Vocabulary, tokenize
@@ -90,7 +92,7 @@ class Shard:
     Attributes:
         images: (B,) indices into the corpus.
         present: (B,) False for the repeats that fill an epoch's last batch.
-        features: (B, ...).
+        features: (B, ...), or `Augmented` for a model with trainable blocks.
         channel_scales: To multiply `features` by, or None. That is left to the device: on the host
             it would cost more than all else, and double the bytes to copy.
         starts: (B,) the token that each image's captions follow.
@@ -101,7 +103,7 @@ class Shard:
 
     images: np.ndarray
     present: np.ndarray
-    features: np.ndarray
+    features: Any
     channel_scales: np.ndarray | None
     starts: np.ndarray
     targets: np.ndarray
@@ -121,6 +123,7 @@ class Batches:
     augmentation: Augmentation
     seed: tuple[int, ...]
     is_scst: bool = False
+    backbone: BackboneSpec | None = None
 
     @functools.cached_property
     def draws(self) -> tuple[tuple[int, int], ...]:
@@ -177,13 +180,23 @@ class Batches:
             return targets
         return targets[(epoch * count + np.arange(count)) % len(targets)]
 
-    def _features(self, images: np.ndarray, epoch: int) -> tuple[np.ndarray, np.ndarray | None]:
+    def _features(self, images: np.ndarray, epoch: int) -> tuple[Any, np.ndarray | None]:
         """A shard's `features` and `channel_scales`."""
         examples, changes = [self.corpus.examples[image] for image in images], self.augmentation
-        if changes == Augmentation():
+        grid_shape = self.backbone.grid_shape if self.backbone and self.backbone.cut else None
+        if changes == Augmentation() and not grid_shape:
             return self.store.read(examples), None
         rngs = [np.random.default_rng([*self.seed, epoch, 1 + image]) for image in images]
         grids = self.store.read(examples, [changes.mirror and rng.random() < 0.5 for rng in rngs])
+        if grid_shape:
+            # The grid does not exist yet, so the model changes it. The draws are the same.
+            side, _, channels = grid_shape
+            windows = [
+                changes.window_map(side, side, rng) if changes.needs_grid else np.eye(side**2)
+                for rng in rngs
+            ]
+            kept = [changes.channel_scales(channels, rng) for rng in rngs]
+            return Augmented(grids, np.array(windows, "float32"), np.array(kept)), None
         if changes.needs_grid:
             grids = np.stack(list(map(changes.window, grids, rngs)))
         if not changes.channel_dropout:

@@ -5,6 +5,7 @@ import math
 import keras
 import numpy as np
 
+from keras_caption.backbones import BackboneSpec
 from keras_caption.features import FeatureStore
 from keras_caption.text import PAD
 from keras_caption.training.augmentation import Augmentation
@@ -35,7 +36,8 @@ class KerasBatches(keras.utils.PyDataset):
         tokens = np.roll(targets, 1, axis=-1)
         tokens[..., 0] = starts[:, None]
         tokens[targets == PAD] = PAD
-        return (features.astype("float32"), tokens), targets
+        features = keras.tree.map_structure(lambda part: part.astype("float32"), features)
+        return (features, tokens), targets
 
     def _read(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         part, corpus = slice(step * self.batch_size, (step + 1) * self.batch_size), self.corpus
@@ -53,11 +55,19 @@ class ShuffledKerasBatches(KerasBatches):
         stage: CrossEntropyStage,
         augmentation: Augmentation,
         seed: int,
+        backbone: BackboneSpec | None = None,
     ) -> None:
         super().__init__(corpus, store, stage.batch_size)
         self.captions, self.epoch = min(self.captions, stage.captions_per_image), 0
         self.batches = Batches(
-            corpus, store, stage.batch_size, 1, self.captions, augmentation, (seed, 0)
+            corpus,
+            store,
+            stage.batch_size,
+            1,
+            self.captions,
+            augmentation,
+            (seed, 0),
+            backbone=backbone,
         )
         self._is_used = False
 
@@ -71,6 +81,7 @@ class ShuffledKerasBatches(KerasBatches):
     def _read(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         self._is_used = True
         [shard] = self.batches.batch(self.epoch, step, [0])
-        scales = 1 if shard.channel_scales is None else shard.channel_scales
-        present = shard.present
-        return (shard.features * scales)[present], shard.starts[present], shard.targets[present]
+        scales, present = shard.channel_scales, shard.present
+        features = shard.features if scales is None else shard.features * scales
+        features = keras.tree.map_structure(lambda part: part[present], features)
+        return features, shard.starts[present], shard.targets[present]

@@ -14,6 +14,7 @@ from keras_caption.training.batches import Corpus, Shard
 from keras_caption.training.devices import Devices
 from keras_caption.training.rewards import CorpusReward
 from keras_caption.training.settings import SelfCriticalStage
+from keras_caption.training.updater import batch_features_spec
 
 # Captions (B, N, T) and the weight (B, N) of each one's summed token losses.
 Weighted = tuple[np.ndarray, np.ndarray]
@@ -54,7 +55,7 @@ class SelfCritical:
             self.decodings.append(Decoding(method="greedy", max_length=max_length))
         self.steering = steering_for(self.decodings[0], corpus.vocabulary, max_length)
         signature = [
-            tf.TensorSpec((images, *model.feature_shape), model.compute_dtype),
+            batch_features_spec(model, images),
             tf.TensorSpec((images,), tf.int32),
             tf.TensorSpec((images,), tf.int32),
         ]

@@ -45,7 +45,11 @@ class TabulatedRate(keras.optimizers.schedules.LearningRateSchedule):
 
 
 def build_optimizer(
-    stage: Stage, rates: np.ndarray, weights: Sequence[keras.Variable], precision: str
+    stage: Stage,
+    rates: np.ndarray,
+    weights: Sequence[keras.Variable],
+    precision: str,
+    pretrained: Sequence[keras.Variable] = (),
 ) -> Optimizer:
     shared = {
         "learning_rate": TabulatedRate(rates),
@@ -58,7 +62,8 @@ def build_optimizer(
         optimizer = keras.optimizers.RMSprop(rho=stage.betas[0], epsilon=1e-14, **shared)
     else:
         optimizer = keras.optimizers.Adam(beta_1=stage.betas[0], beta_2=stage.betas[1], **shared)
-    optimizer.exclude_from_weight_decay([weight for weight in weights if len(weight.shape) < 2])
+    # Decay would run at the stage's whole rate, and wear away what a backbone's blocks know.
+    optimizer.exclude_from_weight_decay([*(w for w in weights if len(w.shape) < 2), *pretrained])
     return built(optimizer, weights, precision)
 
 

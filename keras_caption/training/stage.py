@@ -3,11 +3,13 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_caption.backbones.trained_blocks import WithBlocks
 from keras_caption.contract import CaptionModel
 from keras_caption.decoding.settings import Decoding
 from keras_caption.features import FeatureStore
@@ -61,16 +63,22 @@ class StageRunner:
             context.augmentation,
             self.seed,
             is_scst,
+            self.model.backbone if isinstance(self.model, WithBlocks) else None,
         )
         self.rates = None
         own = context.optimizers.get("scst" if is_scst else "cross_entropy")
         weights, precision = self.model.trainable_weights, self.devices.precision
+        pretrained = self.model.blocks.weights if isinstance(self.model, WithBlocks) else []
         with self.devices.strategy.scope():
             if own:
                 self.optimizer = built(own(), weights, precision)
             else:
                 self.rates = learning_rates(settings, self.batches.steps_per_epoch)
-                self.optimizer = build_optimizer(settings, self.rates, weights, precision)
+                self.optimizer = build_optimizer(
+                    settings, self.rates, weights, precision, pretrained
+                )
+        if isinstance(self.model, WithBlocks):
+            self.model.slow_down(self.optimizer)
         self._inner_optimizer = getattr(self.optimizer, "inner_optimizer", self.optimizer)
         self.averages: bool = self._inner_optimizer.use_ema
 
@@ -157,8 +165,10 @@ class StageRunner:
         placed = []
         for number, shard in enumerate(shards):
             with tf.device(self.devices.local[number % len(self.devices.local)]):
-                features = tf.identity(np.ascontiguousarray(shard.features))
+                features = tf.nest.map_structure(np.ascontiguousarray, shard.features)
+                features = tf.nest.map_structure(tf.identity, features)
                 if shard.channel_scales is not None:
                     features = tf.cast(features, tf.float32) * shard.channel_scales
-                placed.append(tf.cast(features, self.model.compute_dtype))
+                dtype = self.model.compute_dtype
+                placed.append(tf.nest.map_structure(partial(tf.cast, dtype=dtype), features))
         return placed

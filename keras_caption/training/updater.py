@@ -12,6 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_caption.backbones.trained_blocks import Augmented, WithBlocks
 from keras_caption.contract import CaptionModel
 from keras_caption.decoding.rules import allowed_logits
 from keras_caption.decoding.settings import Decoding
@@ -40,6 +41,16 @@ class TokenBatch(NamedTuple):
     positions: Any
     weights: Any
     starts: Any
+
+
+def batch_features_spec(model: CaptionModel, images: int) -> Any:
+    """What a training batch's features are, once they are on a device."""
+    features = tf.TensorSpec((images, *model.feature_shape), model.compute_dtype)
+    if not isinstance(model, WithBlocks):
+        return features
+    side, _, channels = model.backbone.grid_shape
+    windows = tf.TensorSpec((images, side**2, side**2))
+    return Augmented(features, windows, tf.TensorSpec((images, channels)))
 
 
 class Updater:
@@ -79,7 +90,7 @@ class Updater:
         self.seed_states = [state for state in model.variables if id(state) not in weights]
 
         batch = TokenBatch(
-            tf.TensorSpec((shape[0], *model.feature_shape), model.compute_dtype),
+            batch_features_spec(model, shape[0]),
             tf.TensorSpec((*shape[:2], self.length), tf.int32),
             tf.TensorSpec((self.capacity,), tf.int32),
             tf.TensorSpec((self.capacity,), tf.float32),

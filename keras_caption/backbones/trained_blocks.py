@@ -1,0 +1,149 @@
+"""A captioning model with a backbone's last blocks in front of it, so that the two train as one."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+from keras import ops
+
+from keras_caption import hardware
+from keras_caption.backbones.families import load_family
+from keras_caption.backbones.pooling import adaptive_average_pool
+from keras_caption.backbones.spec import BackboneSpec
+from keras_caption.contract import CaptionModel, Memory, State, Tensor
+
+
+class Augmented(NamedTuple):
+    """Inputs to the blocks, with the changes that training makes to the grid after them.
+
+    Attributes:
+        inputs: (B, *feature_shape).
+        windows: (B, cells, cells), which resample the grid.
+        channel_scales: (B, C).
+    """
+
+    inputs: Tensor
+    windows: Tensor
+    channel_scales: Tensor
+
+
+class WithBlocks(CaptionModel):
+    """`encode` runs `blocks`, pools their grid and hands it to `model`, which does all the rest.
+
+    Attributes:
+        learning_rate_scale: The blocks' share of an optimizer's rate. See `slow_down`.
+    """
+
+    learning_rate_scale = 1.0
+
+    def __init__(
+        self, backbone: BackboneSpec, blocks: keras.layers.Layer, model: CaptionModel
+    ) -> None:
+        # It takes float32 in any precision: a Transformer's running sum must not be rounded.
+        super().__init__(model.vocabulary_size, backbone.shape, model.max_length, dtype="float32")
+        self.backbone, self.blocks, self.model, self.built = backbone, blocks, model, True
+
+    @classmethod
+    def of(
+        cls, backbone: BackboneSpec, model: CaptionModel, folder: str | Path | None = None
+    ) -> "WithBlocks":
+        """With the published blocks, in the precision of `model`. `folder` has a copy of them."""
+        weights, precision = backbone.open_weights(folder), model.dtype_policy.name
+        return cls(backbone, load_family(backbone.family).Top(weights, backbone, precision), model)
+
+    def grid(self, inputs: Tensor) -> Tensor:
+        """(B, *feature_shape) -> float32 (B, H, W, C), as a frozen backbone would give it."""
+        cells = self.blocks(ops.cast(inputs, "float32"))
+        return adaptive_average_pool(ops.cast(cells, "float32"), self.backbone.grid)
+
+    def encode(self, features: Tensor | Augmented, training: bool = False) -> Memory:
+        inputs, *changes = features if isinstance(features, tuple) else (features,)
+        if inputs.shape[0] in (None, 1) and self.backbone.convolves and not hardware.gpus():
+            count = ops.shape(inputs)[0]
+            inputs = ops.concatenate([inputs, inputs[: ops.maximum(2 - count, 0)]])
+            grid = self.grid(inputs)[:count]
+        else:
+            grid = self.grid(inputs)
+        if changes:
+            (windows, channel_scales), (side, _, channels) = changes, self.backbone.grid_shape
+            cells = ops.matmul(windows, ops.reshape(grid, (-1, side * side, channels)))
+            grid = ops.reshape(cells * channel_scales[:, None], (-1, side, side, channels))
+        return self.model.encode(ops.cast(grid, self.model.compute_dtype), training=training)
+
+    def slow_down(self, optimizer: keras.optimizers.Optimizer) -> None:
+        """Make `optimizer` move the blocks at `learning_rate_scale` times its rate.
+
+        Smaller gradients would not do that, since Adam and RMSprop divide by their size.
+        """
+        inner = getattr(optimizer, "inner_optimizer", optimizer)
+        for part in getattr(inner, "optimizers", [inner]):
+            part.update_step = self._slowed(part)
+
+    def _slowed(self, optimizer: keras.optimizers.Optimizer) -> Callable[..., None]:
+        # On several devices, `update_step` is given each one's copy. All have the one key.
+        slow = set(map(optimizer._var_key, self.blocks.weights))
+
+        def update_step(gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+            if optimizer._var_key(variable) in slow:
+                learning_rate = ops.multiply(learning_rate, self.learning_rate_scale)
+            type(optimizer).update_step(optimizer, gradient, variable, learning_rate)
+
+        return update_step
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        super().compile(*args, **kwargs)
+        if self.optimizer:
+            self.slow_down(self.optimizer)
+
+    def decode(self, memory: Memory, tokens: Tensor, training: bool = False) -> Tensor:
+        return self.model.decode(memory, tokens, training=training)
+
+    def decode_at(
+        self, memory: Memory, tokens: Tensor, positions: Tensor, training: bool = False
+    ) -> Tensor:
+        return self.model.decode_at(memory, tokens, positions, training=training)
+
+    def init_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
+        return self.model.init_state(memory, hypotheses, max_length)
+
+    def init_growing_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
+        return self.model.init_growing_state(memory, hypotheses, max_length)
+
+    def step(
+        self, memory: Memory, state: State, tokens: Tensor, index: Tensor
+    ) -> tuple[Tensor, State]:
+        return self.model.step(memory, state, tokens, index)
+
+    def reorder(self, state: State, parents: Tensor) -> State:
+        return self.model.reorder(state, parents)
+
+    def map_images(self, function: Callable[[Tensor], Tensor], state: State) -> State:
+        return self.model.map_images(function, state)
+
+    def can_drop_images(self) -> bool:
+        return self.model.can_drop_images()
+
+    def attention(self, memory: Memory, tokens: Tensor) -> dict[str, Tensor]:
+        return self.model.attention(memory, tokens)
+
+    def for_inference(self) -> CaptionModel:
+        return WithBlocks(self.backbone, self.blocks, self.model.for_inference())
+
+    def for_search(self) -> CaptionModel:
+        return WithBlocks(self.backbone, self.blocks, self.model.for_search())
+
+    def set_word_vectors(self, ids: Tensor, vectors: Tensor) -> None:
+        self.model.set_word_vectors(ids, vectors)
+
+    def word_embeddings(self) -> keras.Variable:
+        return self.model.word_embeddings()
+
+    def get_config(self) -> dict[str, Any]:
+        # Only a `ModelSpec` can make the blocks again.
+        return self.model.get_config()
+
+
+def without_blocks(model: CaptionModel) -> CaptionModel:
+    """The model that takes the grid, as the registry made it."""
+    return model.model if isinstance(model, WithBlocks) else model
