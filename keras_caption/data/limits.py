@@ -46,6 +46,11 @@ def subset(dataset: Dataset, limit: Limit) -> Dataset:
     return dataclasses.replace(dataset, examples=examples, limited=True, whole_splits=whole)
 
 
+def limit_keys(limit: Any) -> set[str]:
+    """The dotted keys that a recipe sets by giving this limit."""
+    return {f"data.limit.{split}" for split in (limit if isinstance(limit, Mapping) else SPLITS)}
+
+
 def merged_data(before: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """A recipe's `data` after `changes`. `limit.train` leaves the other splits' limits alone."""
     data = dict(before)

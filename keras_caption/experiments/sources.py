@@ -3,7 +3,8 @@
 import dataclasses
 from pathlib import Path
 
-from keras_caption.data import SPLITS, DataOptions, Dataset, Example, load_dataset
+from keras_caption.data import DataOptions, Dataset, Example, load_dataset
+from keras_caption.data.limits import limit_of, subset
 from keras_caption.data.summary import announce
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.progress import note
@@ -26,10 +27,7 @@ def dataset_of(data: Data, need_images: bool = True, given: Dataset | None = Non
         )
     dataset = given or load_dataset(data.source, data.images, need_images=need_images, **options)
     announce(dataset)
-    kept = tuple(example for split in SPLITS for example in dataset.split(split)[: data.limit])
-    if len(kept) == len(dataset.examples):
-        return dataset
-    return dataclasses.replace(dataset, examples=kept, limited=True)
+    return subset(dataset, data.limit)
 
 
 def captioned(dataset: Dataset, split: str) -> list[Example]:
@@ -65,7 +63,8 @@ def training_examples(source: Source, main: Dataset, need_images: bool) -> list[
 def _lines(source: Source) -> list[Example]:
     lines = read_text(Path(source.source).expanduser(), source.encoding).split("\n")
     numbered = [(f"line {n}", line) for n, line in enumerate(map(str.strip, lines), 1) if line]
-    return [Example(name, name, None, (line,), "train") for name, line in numbered[: source.limit]]
+    kept = numbered[: limit_of(source.limit, "train")]
+    return [Example(name, name, None, (line,), "train") for name, line in kept]
 
 
 def _is_same(example: Example, namesake: Example | None) -> bool:

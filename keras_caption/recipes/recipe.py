@@ -6,6 +6,7 @@ import pydantic
 from pydantic import Field, PositiveInt
 
 from keras_caption.data import DataOptions
+from keras_caption.data.limits import Limit
 from keras_caption.decoding.settings import Decoding
 from keras_caption.metrics import METRICS
 from keras_caption.settings import Settings, StyleName
@@ -24,13 +25,13 @@ class Data(DataOptions):
     Attributes:
         source: "demo", "flickr8k", a folder or an annotation file.
         images: The folder of pictures, where they lie elsewhere.
-        limit: Use only this many images of each split, for a quick trial.
+        limit: Use only this many images of each split, or of those named: `{train: 1000}`.
         style: A name for the way its captions are written, which the model is told.
     """
 
     source: str = "demo"
     images: str | None = None
-    limit: PositiveInt | None = None
+    limit: Limit = None
     style: StyleName | None = None
 
 
@@ -56,6 +57,8 @@ class Source(Data):
 
     @pydantic.model_validator(mode="after")
     def _all_are_used(self) -> Self:
+        if isinstance(self.limit, dict) and self.limit.keys() != {"train"}:
+            raise ValueError("only a source's training split is used, so only it can be limited.")
         if self.is_text and self.images:
             raise ValueError("a source of text alone takes no images.")
         options = self.model_dump(include=set(DataOptions.model_fields), exclude_none=True)

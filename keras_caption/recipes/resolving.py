@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from keras_caption.backbones import list_backbones
+from keras_caption.data.limits import limit_keys, merged_data
 from keras_caption.decoding.settings import with_method
 from keras_caption.errors import ConfigError, suggestion
 from keras_caption.files import check_format_version
@@ -58,20 +59,26 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
         if section == "data" and isinstance(value, str | Path):
             value = {"source": value}
         if isinstance(value, Mapping):
-            before = result.get(section)
+            before = result[section] if isinstance(result.get(section), Mapping) else {}
             pairs = {name: str(v) if isinstance(v, Path) else v for name, v in value.items()}
-            result[section] = {**(before if isinstance(before, Mapping) else {}), **pairs}
+            result[section] = (
+                merged_data(before, pairs) if section == "data" else {**before, **pairs}
+            )
         elif value is not None or not _is_section(section):
             result[section] = str(value) if isinstance(value, Path) else value
     return result
 
 
 def dotted_keys(values: Mapping[str, Any]) -> set[str]:
-    return {
+    sections = merged({}, values)
+    keys = {
         f"{section}.{key}".rstrip(".")
-        for section, entry in merged({}, values).items()
+        for section, entry in sections.items()
         for key in (entry if isinstance(entry, Mapping) else [""])
     }
+    if "data.limit" in keys:
+        return keys - {"data.limit"} | limit_keys(sections["data"]["limit"])
+    return keys
 
 
 def given_keys(config: str | Path | Recipe | None, changes: Mapping[str, Any]) -> set[str] | None:
