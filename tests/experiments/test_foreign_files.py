@@ -9,9 +9,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from keras_caption import Experiment, Run, load_dataset
+from keras_caption import Run, load_dataset
 from keras_caption.errors import StorageError
 from keras_caption.experiments.run_folder import RUN_FILES, default_run
+from keras_caption.experiments.running import Runner
 from tests import tiny
 
 NEVER_OURS = [
@@ -47,7 +48,7 @@ def start(out, data, **flags):
         raise Started
 
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Started):
-        patch.setattr(Experiment, "_train", stop)
+        patch.setattr(Runner, "_train", stop)
         tiny.experiment(out, data=data, **flags).run()
 
 
