@@ -1,5 +1,6 @@
 """What every backbone must do, and what one from `register_backbone` is held to."""
 
+import functools
 import json
 import random
 
@@ -183,6 +184,7 @@ def test_weights_that_differ_from_build_to_build_are_refused():
         (own_backbone.network, {"block_inputs": ["third"]}, "No such layer: third"),
         (own_backbone.network, {"block_inputs": ["inside"]}, "cannot be cut after 'inside'"),
         (keras.layers.Identity, {"block_inputs": ["a"]}, "must be a Functional"),
+        (functools.cache(own_backbone.network), {"block_inputs": ["first"]}, "same layers twice"),
         (own_backbone.network, {"name": "siglip"}, "already taken"),
         (own_backbone.network, {"name": "me/mine"}, "cannot name a backbone"),
         (own_backbone.network, {"image_size": (28, 28)}, "whole number"),

@@ -1,6 +1,5 @@
 """`features.trainable_blocks`, from a recipe to a saved model and its uses."""
 
-import importlib
 import json
 import shutil
 import zipfile
@@ -16,7 +15,7 @@ from keras_caption.errors import ConfigError, StorageError
 from keras_caption.export.exporting import export
 from keras_caption.inference.model_file import MEMBER, load_model, save_model
 from keras_caption.training.stage import StageRunner
-from tests import tiny
+from tests import own_backbone, own_model, tiny  # noqa: F401 - two register themselves
 from tests.backbones.checkpoints import TinyDinov2, TinyResNet, TinySiglipPair
 from tests.export.tiny import tiny_member
 
@@ -28,7 +27,6 @@ AUGMENTED = {"augmentation": {"mirror": True, "crop": 0.7, "rotation": 20, "chan
 
 @pytest.fixture(scope="module")
 def backbones(tmp_path_factory):
-    importlib.import_module("tests.own_backbone")
     towers = {"resnet": TinyResNet(), "resnext": TinyResNet(groups=4)}
     towers |= {"siglip": TinySiglipPair(), "dinov2": TinyDinov2()}
     saved = {name: tower.save(tmp_path_factory.mktemp(name)) for name, tower in towers.items()}
@@ -165,6 +163,16 @@ def test_a_frozen_run_can_go_on_with_blocks_and_be_compared(experiment, tmp_path
     assert (
         len(kc.compare([frozen.path, tuned.path], out=tmp_path / "both").summary["variants"]) == 2
     )
+
+
+@slow
+def test_a_study_compares_frozen_with_trained_blocks(backbones, tmp_path):
+    variants = {"frozen": {"model": "own"}, "tuned": {"model": "own", **BLOCKS}}
+    (study := tmp_path / "study.yaml").write_text(json.dumps({"variants": variants}))
+    settings = tiny.SETTINGS | SMALL | tiny.QUICK
+    shared = {"backbone": backbones["resnet"], "settings": settings, "seeds": 1}
+    runs = kc.compare([study], out=tmp_path / "out", **shared).runs
+    assert [format_of(runs[name][0].model_path) for name in variants] == [2, 3]
 
 
 def test_a_saved_model_takes_its_frozen_part_from_a_copy(tmp_path):

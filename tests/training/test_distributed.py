@@ -13,6 +13,7 @@ from keras_caption import Run
 from keras_caption.training import epochs
 from keras_caption.training.checkpoint import Checkpoint
 from tests import tiny
+from tests.backbones.checkpoints import TinyResNet
 
 # 22 images leave a last batch of 6, whose shards have unequal shares.
 SHARED = {"data.limit": 22, "scst.candidates": "sample", "cross_entropy.clip_norm": 0.3}
@@ -75,6 +76,17 @@ def test_accumulation(single, tmp_path):
     name, reference = single
     run = train_here(tmp_path, MODELS[name] | {"runtime.accumulation": 4}, name)
     assert_same_training(run, reference)
+
+
+@pytest.mark.slow
+def test_trainable_blocks_on_two_logical_devices(tmp_path):
+    features = {"backbone": TinyResNet().save(tmp_path / "resnet"), "trainable_blocks": 1}
+    settings = MODELS["own"] | GENTLE | {"features": features}
+    reference = train_here(tmp_path / "one", settings, "own")
+    flags = tiny.train_arguments(tmp_path / "two", settings | {"runtime.strategy": "mirrored"})
+    finish(tiny.start_process("-m", "tests.training.two_devices", *flags, *KEEP_LAST))
+    assert Run(tmp_path / "two").metrics["device"] != reference.metrics["device"]
+    assert_same_training(Run(tmp_path / "two"), reference)
 
 
 def test_two_logical_devices(single, tmp_path):

@@ -67,7 +67,7 @@ class Built:
             [pixels], [grid] = self.model.inputs, self.model.outputs
             front, top = keras.Model(pixels, middle), keras.Model(middle, grid)
             top(front(ops.zeros((2, self.image_size, self.image_size, 3))))
-        if set(map(id, front.weights)) & set(map(id, top.weights)):
+        if _share_weights(front, top):
             raise ConfigError(
                 f"The backbone '{self.entry.name}' cannot be cut after '{layer}': it uses the same "
                 "weights on both sides."
@@ -150,7 +150,12 @@ def count_blocks(built: Built) -> int:
 
 def cut(built: Built, image_size: int, blocks: int) -> tuple[tuple[int, ...], str]:
     layer = built.entry.block_inputs[-blocks]
-    front, _ = built.halves(layer)
+    front, top = built.halves(layer)
+    if _share_weights(top, Built(built.entry, image_size).model):
+        raise ConfigError(
+            f"The builder of the backbone '{built.entry.name}' gives the same layers twice, so "
+            "training its blocks would change the backbone itself. Make or load them inside it."
+        )
     return tuple(front(ops.zeros((2, image_size, image_size, 3))).shape[1:]), layer
 
 
@@ -178,6 +183,10 @@ class Top(Part):
     def __init__(self, built: Built, spec: "BackboneSpec", precision: str) -> None:
         assert spec.cut
         super().__init__(built.halves(spec.cut.place)[1], precision, True)
+
+
+def _share_weights(one: keras.layers.Layer, other: keras.layers.Layer) -> bool:
+    return not set(map(id, one.weights)).isdisjoint(map(id, other.weights))
 
 
 def _compute_in(policy: str, model: keras.layers.Layer) -> None:
