@@ -43,7 +43,7 @@ class Evaluation:
             "data": self.dataset.name,
             "split": self.split,
             "official_splits": self.dataset.official_splits,
-            "limited": self.dataset.limited,
+            "limited": self.dataset.is_subset(self.split),
             "images": len(self.examples),
             "decoding": self.decoding,
             "tokens": self.scores.mode,
