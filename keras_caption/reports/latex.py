@@ -33,7 +33,7 @@ def _float(table: Table, caption: str, label: str) -> str:
         r"\centering\small",
         rf"\caption{{{_text(caption)}}}",
         rf"\label{{{label}}}",
-        r"\setlength{\tabcolsep}{4pt}",
+        r"\smallskip\setlength{\tabcolsep}{4pt}",
         rf"\begin{{tabular}}{{{alignment}}}",
         *(r"\hline", heading, r"\hline", *rows, r"\hline"),
         r"\end{tabular}",
