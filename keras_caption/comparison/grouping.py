@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from keras_caption.comparison.study import STUDIES, find_study
+from keras_caption.data.limits import limit_of
 from keras_caption.errors import ConfigError, StorageError, suggestion
 from keras_caption.experiments.run_folder import Run
 from keras_caption.progress import warn
@@ -73,7 +74,8 @@ def _identity(source: Path) -> str:
     run = Run(source)
     incidental = dict.fromkeys(("seed", "data", "scoring", "runtime"), True)
     recipe = run.recipe.model_dump(mode="json", exclude={**incidental, "features": {"file"}})
-    return json.dumps([recipe, run.read("inputs.json").get("features")], sort_keys=True)
+    limit = limit_of(run.recipe.data.limit, "train")
+    return json.dumps([recipe, limit, run.read("inputs.json").get("features")], sort_keys=True)
 
 
 def _names_for(groups: Sequence[Sequence[Path]], taken: set[str]) -> list[str]:

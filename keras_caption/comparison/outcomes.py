@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import combinations, pairwise
 from pathlib import Path
 from typing import Any
 
 from keras_caption.comparison.study import blaming
 from keras_caption.data import SPLITS, Dataset
+from keras_caption.data.limits import limit_of
 from keras_caption.data.results import read_results
 from keras_caption.errors import DataError, StorageError
 from keras_caption.experiments.run_folder import Run
@@ -24,6 +25,7 @@ class Outcome:
         images: By id, the entries of `Evaluation.details()`.
         training: A run's `metrics.json`. Empty for a results file.
         inputs: A run's `inputs.json`. Empty for a results file.
+        train_limit: The most training images that a run's `data.limit` allowed.
     """
 
     source: Path
@@ -31,6 +33,7 @@ class Outcome:
     images: Mapping[str, Mapping[str, Any]]
     training: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, Any] = field(default_factory=dict)
+    train_limit: int | None = None
 
 
 def has_scores(run: Run, split: str) -> bool:
@@ -46,10 +49,11 @@ def outcome_of_run(run: Run, split: str) -> Outcome:
         images = _scored_by_id(run.details[split])
     except (LookupError, TypeError) as error:
         raise StorageError(f"The run is damaged: {run.path}/details.json lacks {error}.") from error
-    summary = metrics[split]
+    summary, limit = metrics[split], run.recipe.data.limit
     # Release 0.1.0 recorded a subset as a split that is not official.
-    summary.setdefault("limited", not summary["official_splits"] and bool(run.recipe.data.limit))
-    return Outcome(run.path, summary, images, metrics, run.read("inputs.json"))
+    summary.setdefault("limited", not summary["official_splits"] and isinstance(limit, int))
+    inputs = run.read("inputs.json")
+    return Outcome(run.path, summary, images, metrics, inputs, limit_of(limit, "train"))
 
 
 def outcome_of_file(
@@ -69,8 +73,9 @@ def check_comparable(outcomes: Sequence[Outcome]) -> None:
             raise _refusal(first, other, fault)
         if changed := [key for key in first.images if _refs(first, key) != _refs(other, key)]:
             raise _refusal(first, other, f"they have different references for {changed[0]}")
-    for first, other in pairwise(outcome for outcome in outcomes if outcome.inputs):
-        for split in SPLITS:
+    for first, other in combinations((outcome for outcome in outcomes if outcome.inputs), 2):
+        # The points of a learning curve differ in their training images on purpose.
+        for split in SPLITS if first.train_limit == other.train_limit else ("val", "test"):
             if first.inputs.get(f"{split} checksum") != other.inputs.get(f"{split} checksum"):
                 raise _refusal(first, other, f"their {split} annotations differ")
 

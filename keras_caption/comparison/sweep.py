@@ -9,6 +9,7 @@ import keras
 
 from keras_caption.comparison.study import blaming, folder_name
 from keras_caption.comparison.verdicts import VERDICT_METRIC
+from keras_caption.data.limits import limit_of
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.experiments.experiment import Experiment
 from keras_caption.experiments.fine_tuning import check_can_inherit
@@ -56,10 +57,11 @@ class Sweep:
         for name, recipe in self.recipes.items():
             with blaming(f"Variant '{name}'"):
                 identities[name] = _rehearse(recipe, split)
-            if identities[name] != identities[first := next(iter(identities))]:
-                raise DataError(
-                    f"The variants '{first}' and '{name}' use different data or splits."
-                )
+            for first, identity in identities.items():
+                if not _is_same_data(identity, identities[name], self.recipes[first], recipe):
+                    raise DataError(
+                        f"The variants '{first}' and '{name}' use different data or splits."
+                    )
             for run in self.runs[name]:
                 check_same_inputs(run, identities[name])
 
@@ -117,6 +119,13 @@ def _rehearse(recipe: Recipe, split: str | None) -> dict[str, Any]:
     if recipe.text.embeddings:
         start_embeddings(model, data.model_spec.vocabulary, Path(recipe.text.embeddings))
     return data.identity()
+
+
+def _is_same_data(first: Mapping[str, Any], other: Mapping[str, Any], *recipes: Recipe) -> bool:
+    """The points of a learning curve differ in their training images on purpose."""
+    is_curve = len({limit_of(recipe.data.limit, "train") for recipe in recipes}) > 1
+    keys = (key for key in {*first, *other} if not (is_curve and key.startswith("train ")))
+    return all(first.get(key) == other.get(key) for key in keys)
 
 
 def _lacks_scores(run: Run, recipe: Recipe) -> bool:

@@ -193,6 +193,8 @@ def _notes(variants: Variants, outcomes: Sequence[Outcome]) -> Iterator[str]:
         yield "Each run kept its best epoch on these same images, so the scores are optimistic."
     if any(run.inputs.get("features") != runs[0].inputs.get("features") for run in runs):
         yield "The variants use different features, so a gap may be the backbone's."
+    if len({run.inputs.get("train checksum") for run in runs}) > 1:
+        yield "The variants train on different images (data.limit), so a gap may be the data's."
     if len({run.summary["decoding"] for run in runs}) > 1:
         yield "The variants decode differently, so a gap may be the search's."
     if len({run.training["device"] for run in runs}) > 1:
