@@ -34,6 +34,8 @@ MOST_SECONDS, LEAST_SHARE, MOST_GROWTH = 2, 0.8, 0.05
 DRAWN, SCREENS = 200, 20
 # The command times its records from the end of its second batch, by when it has compiled.
 WARM_UP = 2 * PICTURES_AT_ONCE
+# The command's pace is steady, so it gets only this many pictures of each round.
+COMMAND_PICTURES = 10 * PICTURES_AT_ONCE
 IS_FILLED = """() => {
   const tiles = [...document.querySelectorAll(".tile")], box = grid.getBoundingClientRect();
   const shown = tiles.filter((tile) => {
@@ -167,11 +169,14 @@ def measure_api(args: argparse.Namespace, folder: Path) -> bool:
         memory = [megabytes(server)]
         print(f"The server starts in {ready:,.0f} MB, and is warm in {memory[0]:,.0f} MB")
         for start, end in itertools.pairwise(ends):
-            command, expected = time_command(warm_up + timed[start:end], args.model)
+            sample = timed[start:end][:COMMAND_PICTURES]
+            command, expected = time_command(warm_up + sample, args.model)
+            command *= (end - start) / len(sample)
             clients, answers = time_clients(timed[start:end], address, args.clients)
             errors = [answer for answer in answers.values() if not isinstance(answer, str)]
-            same = sum(answer == expected[name] for name, answer in answers.items())
-            totals.update(command=command, clients=clients, errors=len(errors), same=same)
+            same = sum(answers[path.name] == expected[path.name] for path in sample)
+            totals.update(command=command, clients=clients, errors=len(errors))
+            totals.update(same=same, compared=len(sample))
             memory.append(megabytes(server))
             print(
                 f"{end:>6,} requests: the command {(end - start) / command:.2f} pictures a second, "
@@ -181,7 +186,8 @@ def measure_api(args: argparse.Namespace, folder: Path) -> bool:
             )
     share, growth = totals["command"] / totals["clients"], max(memory) / memory[0] - 1
     print(f"{args.clients} clients get {share:.0%} of the command's pictures a second")
-    print(f"Errors: {totals['errors']}. Captions equal to the command's: {totals['same']:,}")
+    print(f"Errors: {totals['errors']}")
+    print(f"Captions equal to the command's: {totals['same']:,} of {totals['compared']:,}")
     print(f"The warm server's memory grew by at most {growth:.1%}")
     return share >= LEAST_SHARE and not totals["errors"] and growth <= MOST_GROWTH
 
