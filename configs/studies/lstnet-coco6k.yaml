@@ -1,0 +1,22 @@
+# LSTNet's Tables 8, 11 and 12 on 6,461 of COCO's photographs: do LSA and LSF help?
+# Run it in a clone, with COCO's train2014, val2014 and annotations unpacked in coco/.
+title: "COCO: the Transformer with neither LSA nor LSF, with each, and with both"
+baseline: neither
+shared:
+  model: lstnet
+  data.source: coco
+  data.split_lists: configs/coco6k
+  features.backbone: resnet50  # A convolutional grid, as in the paper.
+  architecture.width: 128  # Half the default, so that twelve runs are quick.
+  architecture.hidden_width: 256
+  architecture.dropout: 0.1
+  cross_entropy.epochs: 4
+  cross_entropy.learning_rate: 2e-3
+  scst.epochs: 1
+  scst.learning_rate: 2e-4
+  scst.averaging: 0.98
+variants:
+  neither: {architecture.lsa: false, architecture.fusion: none}
+  only LSA: {architecture.lsa: true, architecture.fusion: none}
+  only LSF: {architecture.lsa: false, architecture.fusion: lsf}
+  LSA + LSF: {architecture.lsa: true, architecture.fusion: lsf}
