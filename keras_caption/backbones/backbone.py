@@ -1,5 +1,6 @@
 """A loaded backbone: pictures in, a grid of features out."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,8 @@ class Backbone:
         self.spec = spec
         self.tower = load_family(spec.family).Tower(weights, spec, precision)
         pixels = tf.TensorSpec((None, spec.image_size, spec.image_size, 3), tf.uint8)
-        self._compiled = tf.function(
-            lambda batch: tf.cast(self.network(batch), tf.float16),
-            input_signature=[pixels],
-            autograph=False,
-        )
+        # Of a plain function, TensorFlow would count every backbone's trace, and warn of retracing.
+        self._compiled = tf.function(partial(_as_float16, self), [pixels], autograph=False)
         self._doubles_lone_picture = spec.convolves and not hardware.gpus()
 
     def prepare(self, image: Image.Image) -> np.ndarray:
@@ -59,3 +57,7 @@ class Backbone:
                 "If its precision is float16, choose bfloat16 or float32."
             )
         return features
+
+
+def _as_float16(backbone: Backbone, pixels: Tensor) -> Tensor:
+    return tf.cast(backbone.network(pixels), tf.float16)

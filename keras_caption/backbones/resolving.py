@@ -29,7 +29,10 @@ def resolve_backbone(
     """
     finest = _finest(name)
     if not 1 <= grid <= finest.grid:
-        raise ConfigError(f"The grid of '{name}' can be 1 to {finest.grid} cells wide, not {grid}.")
+        raise ConfigError(
+            f"The grid of '{name}' can be 1 to {finest.grid} cells wide, not {grid}. "
+            "Set features.grid, or --grid for `extract`."
+        )
     if pooled and finest.family != "siglip":
         raise ConfigError(f"Only SigLIP has a pooling head, so '{name}' cannot be pooled.")
     spec = dataclasses.replace(finest, grid=grid, pooled=pooled)
