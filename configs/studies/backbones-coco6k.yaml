@@ -18,7 +18,7 @@ shared:
 variants:
   resnet50: {features.backbone: resnet50}
   resnet50, 3 blocks trained:
-    {features.backbone: resnet50, features.trainable_blocks: 3, features.learning_rate_scale: 0.05}
+    {features.backbone: resnet50, features.trainable_blocks: 3, features.learning_rate_scale: 0.5}
   dinov2: {features.backbone: dinov2}
   vit: {features.backbone: vit}
   siglip2: {features.backbone: siglip2, features.pooled: true}

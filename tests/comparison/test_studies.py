@@ -30,6 +30,7 @@ TABLES = {
     "lstnet-table-11": (2, {"lsa", "fusion"}, {}),
     "merge-figures-2-3": (3, {"placement"}, {}),
     "lstnet-flickr8k": (2, {"lsa", "fusion"}, {}),
+    "lstnet-coco6k": (4, {"lsa", "fusion"}, {}),
     "merge-flickr8k": (3, {"placement"}, {}),
 }
 
@@ -40,7 +41,7 @@ def written(text, name="study.yaml", encoding="utf-8"):
     return read_study(Path(name))
 
 
-@pytest.mark.parametrize("name", list_recipes(STUDIES))
+@pytest.mark.parametrize("name", sorted({*list_recipes(STUDIES)} - {"backbones-coco6k"}))
 @pytest.mark.parametrize("scale", ["demo", "flickr8k", "paper"])
 def test_a_study_varies_what_its_table_does_and_nothing_else(name, scale):
     rows, varied, common = TABLES[name]
@@ -60,6 +61,12 @@ def test_a_study_varies_what_its_table_does_and_nothing_else(name, scale):
     }
     rest = {"model", "architecture"}
     assert all(other.model_dump(exclude=rest) == first.model_dump(exclude=rest) for other in others)
+
+
+def test_the_study_of_backbones_varies_the_features_alone():
+    recipes = resolve_variants(read_study(find_study("backbones-coco6k")), {}).values()
+    assert len({recipe.features.model_dump_json() for recipe in recipes}) == len(recipes) > 1
+    assert len({recipe.model_dump_json(exclude={"features"}) for recipe in recipes}) == 1
 
 
 @pytest.mark.parametrize("name", ["paper-coco", "paper-flickr8k", "paper-flickr30k"])

@@ -178,14 +178,14 @@ def test_an_interruption_says_how_to_go_on(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", list_recipes(STUDIES))
-def test_every_study_runs(name):
+@pytest.mark.parametrize("name", sorted({*list_recipes(STUDIES)} - {"backbones-coco6k"}))
+def test_every_study_that_needs_no_download_runs(name):
     if name.startswith("merge"):
         sizes = ("image_width", "embedding_width", "text_units", "text_width", "merge_units")
     else:
         sizes = ("width", "hidden_width")
     architecture = dict.fromkeys(sizes, 8) | ({"decoder_layers": 1} if "width" in sizes else {})
-    settings = TINY | {"architecture": architecture}
+    settings = TINY | {"architecture": architecture, "data.split_lists": None}
     comparison = kc.compare(name, seeds=1, data="demo", backbone="patches", settings=settings)
     variants = comparison.summary["variants"]
     assert [variant["name"] for variant in variants] == list(read_study(find_study(name)).variants)
