@@ -46,6 +46,10 @@ RACES: dict[str, dict[str, Entry]] = {
         }
         for backbone in ("resnet50", "siglip")
     },
+    "backbones": {
+        backbone: ("ours.extract", {"backbone": backbone})
+        for backbone in ("resnet50", "dinov2", "vit", "siglip2")
+    },
     "lstnet_decode": {
         "dense, fused": ("ours.decode", {"images": 50, "name": "lstnet"}),
         "dense": ("ours.decode", {"images": 50, "name": "lstnet", "fused": False}),

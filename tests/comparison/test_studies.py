@@ -41,7 +41,7 @@ def written(text, name="study.yaml", encoding="utf-8"):
     return read_study(Path(name))
 
 
-@pytest.mark.parametrize("name", sorted({*list_recipes(STUDIES)} - {"backbones-coco6k"}))
+@pytest.mark.parametrize("name", sorted({*list_recipes(STUDIES)} - {"backbones-coco1k"}))
 @pytest.mark.parametrize("scale", ["demo", "flickr8k", "paper"])
 def test_a_study_varies_what_its_table_does_and_nothing_else(name, scale):
     rows, varied, common = TABLES[name]
@@ -64,7 +64,7 @@ def test_a_study_varies_what_its_table_does_and_nothing_else(name, scale):
 
 
 def test_the_study_of_backbones_varies_the_features_alone():
-    recipes = resolve_variants(read_study(find_study("backbones-coco6k")), {}).values()
+    recipes = resolve_variants(read_study(find_study("backbones-coco1k")), {}).values()
     assert len({recipe.features.model_dump_json() for recipe in recipes}) == len(recipes) > 1
     assert len({recipe.model_dump_json(exclude={"features"}) for recipe in recipes}) == 1
 

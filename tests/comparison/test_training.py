@@ -178,7 +178,7 @@ def test_an_interruption_says_how_to_go_on(monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted({*list_recipes(STUDIES)} - {"backbones-coco6k"}))
+@pytest.mark.parametrize("name", sorted({*list_recipes(STUDIES)} - {"backbones-coco1k"}))
 def test_every_study_that_needs_no_download_runs(name):
     if name.startswith("merge"):
         sizes = ("image_width", "embedding_width", "text_units", "text_width", "merge_units")

@@ -6,8 +6,7 @@ baseline: resnet50
 shared:
   model: lstnet
   data.source: coco
-  data.split_lists: configs/coco6k
-  data.limit: {train: 1000, val: 200}
+  data.split_lists: configs/coco1k
   architecture.width: 128
   architecture.hidden_width: 256
   architecture.dropout: 0.1
