@@ -1,5 +1,6 @@
 # Which backbone? A small lstnet on 1,000 of COCO's photographs, for each of them
 # Run it in a clone, with COCO's train2014, val2014 and annotations unpacked in coco/.
+# It takes about 70 minutes on one Zen 3 core, with extraction. The scores are in docs/results.md.
 title: "COCO: lstnet on each backbone"
 seeds: 1
 baseline: resnet50
