@@ -54,6 +54,15 @@ def cpu_is_fast_in_bfloat16() -> bool:
     return has_units and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
 
 
+def uses_onednn() -> bool:
+    """Whether TensorFlow multiplies on the CPU with oneDNN. It has no public way to ask."""
+    if keras.backend.backend() != "tensorflow" or gpus():
+        return False
+    from tensorflow.python.util import _pywrap_util_port
+
+    return bool(_pywrap_util_port.IsMklEnabled())
+
+
 def has_xla() -> bool:
     """XLA compiles for CPUs and NVIDIA's GPUs, but not for others such as Apple's."""
     return all("compute_capability" in gpu for gpu in gpus())

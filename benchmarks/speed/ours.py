@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import shapes
 
-from keras_caption.cli.tensorflow_start import choose_kernels
 from keras_caption.data import Example
 from keras_caption.decoding.settings import Decoding
 from keras_caption.metrics import Reward
@@ -19,8 +18,6 @@ from keras_caption.text import END, Vocabulary
 from keras_caption.training.augmentation import Augmentation
 from keras_caption.training.batches import Batches, Corpus
 from keras_caption.training.settings import CrossEntropyStage, Runtime, SelfCriticalStage
-
-choose_kernels()
 
 Work = Callable[[], Any]
 FORCED = Decoding(beam_size=shapes.BEAM, min_length=shapes.STEPS, max_length=shapes.STEPS)

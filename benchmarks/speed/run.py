@@ -19,6 +19,8 @@ from typing import Any
 import photographs
 import shapes
 
+from keras_caption.cli.tensorflow_start import choose_kernels
+
 Entry = tuple[str, dict[str, Any]]
 DEPTHWISE = {"name": "lstnet", "lsa_depthwise": True}
 RACES: dict[str, dict[str, Entry]] = {
@@ -187,6 +189,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
+    choose_kernels()  # As the commands do. The contestants inherit it.
     races = dict(RACES)
     temporary = tempfile.TemporaryDirectory()
     if not args.only or set(args.only) & set(WITH_PHOTOGRAPHS):

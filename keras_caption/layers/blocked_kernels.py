@@ -2,6 +2,7 @@
 
 oneDNN copies a whole kernel into narrow blocks of columns for each product, which for a few rows
 takes as long as the product itself. It reads a kernel that already lies in such blocks as it is.
+TensorFlow's other kernels are slower on blocks, so they get none.
 """
 
 from collections.abc import Iterable, Mapping

@@ -212,7 +212,7 @@ class GridTransformer(CaptionModel):
         return keras.tree.map_structure(function, state)
 
     def for_search(self) -> CaptionModel:
-        if self._blocked or hardware.gpus():
+        if self._blocked or not hardware.uses_onednn():
             return self
         layers = [dense for layer in self.decoder for dense in layer.step_layers()]
         blocked = blocked_kernels(filter(None, [*layers, self.classifier]))

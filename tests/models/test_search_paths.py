@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from keras_caption import hardware
 from keras_caption.decoding.compiled import CompiledSearch
 from keras_caption.decoding.search import search
 from keras_caption.decoding.settings import Decoding
@@ -33,6 +34,7 @@ def test_the_state_of_some_images_steps_as_it_would_have_among_all(name):
 def model(monkeypatch):
     """Its kernels are all blocked, and are narrower than a block, whole blocks, or neither."""
     monkeypatch.setattr(blocked_kernels, "FEWEST_WORTH_BLOCKING", 0)
+    monkeypatch.setattr(hardware, "uses_onednn", lambda: True)
     sizes = {"width": 16, "heads": 2, "hidden_width": 128, "encoder_layers": 1, "decoder_layers": 1}
     return create_model("transformer", 70, (2, 2, 8), 6, **sizes)
 
@@ -53,3 +55,8 @@ def test_kernels_are_laid_out_once_and_the_model_is_left_as_it_is(model):
     view = model.for_search()
     assert view.for_search() is view
     assert model.for_search() is not model
+
+
+def test_kernels_stay_whole_without_onednn(model, monkeypatch):
+    monkeypatch.setattr(hardware, "uses_onednn", lambda: False)
+    assert model.for_search() is model
