@@ -14,7 +14,7 @@ from scipy import sparse
 from keras_caption.data.dataset import Example
 from keras_caption.features.store import FeatureStore
 
-MOST_PICTURES = 8192
+MOST_PICTURES = 16_384
 MOST_WORDS = 4096
 RIDGE = 1.0
 # A text borrows from one of so many pictures, so that no picture serves a whole subject.
@@ -53,7 +53,8 @@ class StandIns:
         )
         self.weights, self.expected = ridge(known, means - means.mean(axis=0))
         lengths = np.linalg.norm(self.expected, axis=1, keepdims=True)
-        self.directions = self.expected / np.maximum(lengths, 1e-12)
+        # (W, P), so that a text's few words rank the pictures without going through every channel.
+        self.likeness = self.weights @ (self.expected / np.maximum(lengths, 1e-12)).T
 
     def has(self, example: Example) -> bool:
         return example in self.rows or self.store.has(example)
@@ -67,15 +68,19 @@ class StandIns:
         real, shifts = list(examples), {}
         for place, example in enumerate(examples):
             if (row := self.rows.get(example)) is not None:
-                predicted = (self.bags[[row]] @ self.weights)[0]  # (C,)
-                # Not BLAS, whose threads would compete with the training step's.
-                nearest = np.argsort(-np.einsum("pc,c->p", self.directions, predicted))[:NEIGHBOURS]
-                lender = nearest[row % len(nearest)]
-                real[place], shifts[place] = self.lenders[lender], predicted - self.expected[lender]
+                real[place], shifts[place] = self._borrowed(row)
         features = self.store.read(real, mirrored)
         for place, shift in shifts.items():
             features[place] += shift
         return features
+
+    def _borrowed(self, row: int) -> tuple[Example, np.ndarray]:
+        """The picture that a text borrows from, and the shift (C,) of its cells."""
+        bag = self.bags[[row]]
+        unlike = -(bag @ self.likeness)[0]  # (P,)
+        rank = row % min(NEIGHBOURS, len(unlike))
+        lender = np.argpartition(unlike, rank)[rank]
+        return self.lenders[lender], (bag @ self.weights)[0] - self.expected[lender]
 
 
 def ridge(bags: sparse.csr_array, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
