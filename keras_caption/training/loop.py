@@ -121,7 +121,9 @@ class Trainer:
         with runner.averaged_weights():
             row |= self.callbacks.validated(self.validate)
             self._conclude(row | {"seconds": time.monotonic() - started})
-        with runner.averaged_weights() if runner.averages else contextlib.nullcontext():
+        # Callbacks see the average. Where there is none, what they do to the weights must last.
+        shows_average = runner.averages and self.callbacks.callbacks
+        with runner.averaged_weights() if shows_average else contextlib.nullcontext():
             self.callbacks.end_epoch(number, row)
         progress.epoch = runner.settings.epochs if self._is_cut_short() else progress.epoch + 1
         progress.step, progress.sums, progress.seconds = 0, [0.0, 0.0, 0.0], 0.0
