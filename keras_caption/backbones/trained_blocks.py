@@ -2,30 +2,17 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 from keras import ops
 
 from keras_caption import hardware
+from keras_caption.backbones.augmented import Augmented
 from keras_caption.backbones.families import load_family
 from keras_caption.backbones.pooling import adaptive_average_pool
 from keras_caption.backbones.spec import BackboneSpec
 from keras_caption.contract import CaptionModel, Memory, State, Tensor
-
-
-class Augmented(NamedTuple):
-    """Inputs to the blocks, with the changes that training makes to the grid after them.
-
-    Attributes:
-        inputs: (B, *feature_shape).
-        windows: (B, cells, cells), which resample the grid.
-        channel_scales: (B, C).
-    """
-
-    inputs: Tensor
-    windows: Tensor
-    channel_scales: Tensor
 
 
 class WithBlocks(CaptionModel):

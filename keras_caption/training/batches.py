@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_caption.backbones import BackboneSpec
-from keras_caption.backbones.trained_blocks import Augmented
+from keras_caption.backbones.augmented import Augmented
 from keras_caption.data.dataset import Example
 from keras_caption.features import FeatureStore
 from keras_caption.text import END, PAD, SPECIAL_COUNT, START, Vocabulary, tokenize

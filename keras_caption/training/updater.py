@@ -12,7 +12,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_caption.backbones.trained_blocks import Augmented, WithBlocks
+from keras_caption.backbones.augmented import Augmented
+from keras_caption.backbones.trained_blocks import WithBlocks
 from keras_caption.contract import CaptionModel
 from keras_caption.decoding.rules import allowed_logits
 from keras_caption.decoding.settings import Decoding
