@@ -19,6 +19,7 @@ DECODING_FLAGS = {
     "min_length": (int, "the fewest words"),
     "length_penalty": (float, "above 0 favours longer captions"),
     "no_repeat_ngram": (int, "never say an n-gram of this size twice"),
+    "no_repeat_phrase": (int, "cut phrases at so many commonest words, and end no two alike"),
     "temperature": (float, "divides the logits; like the next two, implies --method sample"),
     "top_k": (int, "sample among this many of the likeliest words"),
     "top_p": (float, "sample among the words that hold this share of the probability"),

@@ -32,26 +32,45 @@ def allowed_logits(
         bias += IMPOSSIBLE * tf.cast(unwanted, tf.float32)
         repeat_bias *= tf.cast(is_free, tf.float32)
     logits += bias
+    repeats = []
     if 0 < decoding.no_repeat_ngram < tokens.shape[-1]:
-        repeats = _would_repeat(tokens, index, decoding.no_repeat_ngram, logits.shape[-1])
-        logits += repeat_bias * tf.cast(repeats, tf.float32)
+        repeats.append(_ngram_endings(tokens, index, decoding.no_repeat_ngram))
+    if decoding.no_repeat_phrase:
+        repeats.append(_phrase_endings(tokens, index, decoding.no_repeat_phrase))
+    if repeats:
+        logits += repeat_bias * _marked(tf.concat(repeats, -1), logits.shape[-1])
     return logits
 
 
-def _would_repeat(tokens: tf.Tensor, index: tf.Tensor, size: int, words: int) -> tf.Tensor:
-    """(B, N, V): whether each word would complete an n-gram that `tokens` already holds."""
+def _ngram_endings(tokens: tf.Tensor, index: tf.Tensor, size: int) -> tf.Tensor:
+    """The words that would complete an n-gram which `tokens` already holds, among padding."""
     windows = tokens.shape[-1] - size + 1
     matches = tf.broadcast_to(tf.range(windows) + size <= index, tf.shape(tokens[..., :windows]))
     for offset in range(size - 1):
         recent = tf.gather(tokens, tf.maximum(index - size + 1 + offset, 0), axis=-1)
         matches &= tokens[..., offset : offset + windows] == recent[..., None]
-    # ONNX's scatter overwrites where TensorFlow's adds. So all write 1, and a miss writes it to the
-    # padding token, which is forbidden anyway.
-    followers = tf.reshape(tf.where(matches, tokens[..., size - 1 :], PAD), (-1, windows))
-    rows = tf.shape(followers)[0]
-    cells = tf.reshape(followers + tf.range(rows)[:, None] * words, (-1, 1))
+    return tf.where(matches, tokens[..., size - 1 :], PAD)
+
+
+def _phrase_endings(tokens: tf.Tensor, index: tf.Tensor, function_words: int) -> tf.Tensor:
+    """The last word of each phrase so far, among padding.
+
+    So "cheese and cheese" cannot be said, but "a tennis racket on a tennis court" can.
+    """
+    is_said = tf.range(tokens.shape[-1]) < index
+    in_phrase = is_said & (tokens >= SPECIAL_COUNT + function_words)  # The commonest come first.
+    goes_on = tf.concat([in_phrase[..., 1:], tf.zeros_like(in_phrase[..., :1])], -1)
+    return tf.where(in_phrase & ~goes_on, tokens, PAD)
+
+
+def _marked(ids: tf.Tensor, words: int) -> tf.Tensor:
+    """(B, N, V): 1 for the words among `ids` (B, N, K), and for padding, which is never allowed."""
+    flat = tf.reshape(ids, (-1, ids.shape[-1]))
+    rows = tf.shape(flat)[0]
+    cells = tf.reshape(flat + tf.range(rows)[:, None] * words, (-1, 1))
+    # ONNX's scatter overwrites where TensorFlow's adds. So all write 1, and any count becomes 1.
     counts = tf.scatter_nd(cells, tf.ones_like(cells[:, 0], tf.float32), [rows * words])
-    return tf.reshape(counts, (-1, tokens.shape[1], words)) > 0
+    return tf.cast(tf.reshape(counts, (-1, ids.shape[1], words)) > 0, tf.float32)
 
 
 def sampling_logits(logits: tf.Tensor, decoding: Decoding) -> tf.Tensor:

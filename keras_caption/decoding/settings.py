@@ -18,8 +18,10 @@ METHOD_OF = {
     "top_k": ("sample", 0),
     "top_p": ("sample", 1),
 }
-# Settings in words, which only a vocabulary gives a meaning. The first release had none.
+# Settings in words, which only a vocabulary gives a meaning.
 STEERING = ("style", "prefix", "ban")
+# What the first release saved has none of these.
+LATER_FIELDS = (*STEERING, "no_repeat_phrase")
 
 
 class Decoding(Settings):
@@ -34,6 +36,8 @@ class Decoding(Settings):
         min_length: The fewest words.
         length_penalty: Rank by log-probability / length ** this. Above 0 favours longer captions.
         no_repeat_ngram: Never say an n-gram of this size twice. 0 allows repeats.
+        no_repeat_phrase: Cut captions into phrases at this many of the commonest words, such as
+            "a" and "with". A phrase's last word is not said again. 0 allows repeats.
         temperature: Sampling only. Divides the logits.
         top_k: Sampling only. Draw from this many of the likeliest words. 0 keeps all.
         top_p: Sampling only. Draw from the fewest words that hold this share of the probability.
@@ -54,6 +58,7 @@ class Decoding(Settings):
     min_length: int = Field(1, ge=0, lt=2**31)
     length_penalty: NonNegativeFloat = 0.0
     no_repeat_ngram: NonNegativeInt = 0
+    no_repeat_phrase: int = Field(0, ge=0, lt=2**30)
     temperature: PositiveFloat = 1.0
     top_k: int = Field(0, ge=0, lt=2**31)
     top_p: Share = 1.0
@@ -86,7 +91,7 @@ class Decoding(Settings):
 
     def describe(self) -> str:
         """A few words for the heading of a score, such as "beam 3, length_penalty 0.5"."""
-        shown = ["min_length", "length_penalty", "no_repeat_ngram", *STEERING]
+        shown = ["min_length", "length_penalty", "no_repeat_ngram", "no_repeat_phrase", *STEERING]
         if self.method == "sample":
             shown += ["temperature", "top_k", "top_p", "seed"]
         changed = self.model_dump(include=set(shown), exclude_defaults=True)
@@ -114,7 +119,7 @@ def with_method(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in active:
         if (needed := METHOD_OF[name][0]) == method:
             continue
-        if not given.keys() >= Decoding.model_fields.keys() - set(STEERING):
+        if not given.keys() >= Decoding.model_fields.keys() - set(LATER_FIELDS):
             rival = f"method is {method}" if "method" in given else f"{cause} needs {method}"
             raise ConfigError(f"{name} needs method {needed}, but {rival}. Leave one out.")
         # A saved recipe lists every setting, used or not, and must still run.

@@ -64,13 +64,23 @@ def score(table, caption, length_penalty=0.0, **_):
     return total / len(caption) ** length_penalty
 
 
-def is_legal(caption, min_length=1, no_repeat_ngram=0, **_):
+def is_legal(caption, min_length=1, no_repeat_ngram=0, no_repeat_phrase=0, **_):
     ended = caption[-1] == END
     words = caption[:-1] if ended else caption
     if any(word < SPECIAL_COUNT for word in words) or (ended and len(words) < min_length):
         return False
+    if no_repeat_phrase and says_a_last_word_again(words, no_repeat_phrase):
+        return False
     ngrams = [words[i : i + no_repeat_ngram] for i in range(len(words) - no_repeat_ngram + 1)]
     return not no_repeat_ngram or len(ngrams) == len(set(ngrams))
+
+
+def says_a_last_word_again(words, function_words):
+    for place, word in enumerate(words):
+        runs = itertools.groupby(words[:place], lambda said: said >= SPECIAL_COUNT + function_words)
+        if word in [list(run)[-1] for is_phrase, run in runs if is_phrase]:
+            return True
+    return False
 
 
 def ranked(table, captions, **rules):

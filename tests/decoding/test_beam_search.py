@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from keras_caption.decoding.compiled import USUAL_BATCH, CompiledSearch
+from keras_caption.decoding.rules import allowed_logits
 from keras_caption.decoding.search import search
 from keras_caption.decoding.settings import Decoding
 from keras_caption.text import END, PAD, SPECIAL_COUNT, START, UNKNOWN
@@ -19,7 +21,7 @@ from tests.decoding.table_model import (
 )
 from tests.layers.weights import assert_close
 
-ALL_RULES = {"length_penalty": 0.7, "min_length": 2, "no_repeat_ngram": 2}
+ALL_RULES = {"length_penalty": 0.7, "min_length": 2, "no_repeat_ngram": 2, "no_repeat_phrase": 1}
 every_rule = pytest.mark.parametrize(
     "rules",
     [
@@ -31,6 +33,7 @@ every_rule = pytest.mark.parametrize(
         {"no_repeat_ngram": 1},
         {"no_repeat_ngram": 2},
         {"no_repeat_ngram": 3},
+        {"no_repeat_phrase": 1},
         ALL_RULES,
     ],
     ids=str,
@@ -140,6 +143,25 @@ def test_rules_that_leave_no_caption_end_it_with_no_score(method):
     tokens, scores = run_search(random_tables(2, 2), 6, min_length=4, no_repeat_ngram=1, **method)
     assert np.isneginf(scores).all()
     assert all(is_legal(unpadded(row), no_repeat_ngram=1) for row in tokens[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("said", "forbidden"),
+    [
+        ("cheese and", "cheese"),
+        ("a hot", "hot"),
+        ("a hot dog and a", "dog"),
+        ("cheese and a hot dog", "cheese dog"),
+        ("a", ""),
+    ],
+)
+def test_only_the_last_word_of_a_phrase_cannot_come_again(said, forbidden):
+    words = ["a", "and", "cheese", "dog", "hot"]
+    ids = [SPECIAL_COUNT + words.index(word) for word in said.split()]
+    tokens = tf.constant([[ids + [PAD] * (6 - len(ids))]])
+    logits = tf.zeros((1, 1, SPECIAL_COUNT + len(words)))
+    left = allowed_logits(logits, tokens, len(ids), Decoding(no_repeat_phrase=2))
+    assert list(np.array(words)[left[0, 0, SPECIAL_COUNT:] < 0]) == forbidden.split()
 
 
 @pytest.mark.parametrize("xla", [False, True])

@@ -23,7 +23,13 @@ NAMES_IN_MANUAL = {
     "onnx": "captioner.onnx",
     "litert": "captioner.tflite",
 }
-EVERY_RULE = {"n_best": 2, "min_length": 3, "length_penalty": 0.5, "no_repeat_ngram": 2}
+EVERY_RULE = {
+    "n_best": 2,
+    "min_length": 3,
+    "length_penalty": 0.5,
+    "no_repeat_ngram": 2,
+    "no_repeat_phrase": 2,
+}
 
 
 def pixels_of(photos):
