@@ -55,7 +55,7 @@ class Captioner(inference.Captioner):
         >>> import keras_caption as kc
         >>> captioner = kc.Captioner.load()  # the starter model
         >>> captioner.decoding(beam_size=3).describe()
-        'beam 3, length_penalty 1.0, no_repeat_ngram 2, style coco'
+        'beam 3, length_penalty 1.0, no_repeat_ngram 2, no_repeat_phrase 8, style coco'
         >>> captions = captioner.caption(["dog.jpg", "cat.png"], beam_size=5)  # doctest: +SKIP
     """
 
