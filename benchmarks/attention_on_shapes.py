@@ -3,8 +3,8 @@
     python benchmarks/attention_on_shapes.py runs/lstnet/model.keras
 
 A caption that says "red circle" of a picture that has one gives two trials, one for each word. A
-trial is a hit when the centre of the cell with the most attention lies in the shape's bounding
-box. Chance is the share of all cells whose centres do. The weight in the box of the picture's
+trial is a hit when the center of the cell with the most attention lies in the shape's bounding
+box. Chance is the share of all cells whose centers do. The weight in the box of the picture's
 other shape tells looking at the named shape from looking at any shape.
 """
 
@@ -33,10 +33,10 @@ def trials(captioner: Captioner, file_name: str) -> Iterator[tuple[str, list[flo
         raise SystemExit("This model does not attend to the image. Use lstnet or transformer.")
     phrases = list(itertools.pairwise(attention.tokens))
     for shape, other in itertools.permutations(shown.shapes):
-        if (shape.colour, shape.kind) not in phrases:
+        if (shape.color, shape.kind) not in phrases:
             continue
-        place = phrases.index((shape.colour, shape.kind))
-        for word, weights in zip(("colour", "shape"), attention.image[place:], strict=False):
+        place = phrases.index((shape.color, shape.kind))
+        for word, weights in zip(("color", "shape"), attention.image[place:], strict=False):
             own, others = cells_on(shape, weights.shape), cells_on(other, weights.shape)
             peak = weights.argmax()
             peaks = [own.flat[peak], others.flat[peak], own.mean()]
@@ -52,7 +52,7 @@ def main() -> None:
     if not found:
         raise SystemExit("The model named no shape correctly. Was it trained on the demo data?")
     print(f"{'word':8}{'trials':>7}", *(f"{column:>16}" for column in COLUMNS))
-    for word in ("shape", "colour"):
+    for word in ("shape", "color"):
         values = [own for kind, own in found if kind == word]
         print(f"{word:8}{len(values):7}", *(f"{mean:16.1%}" for mean in np.mean(values, axis=0)))
 

@@ -3,8 +3,8 @@
     python benchmarks/check_backbones.py PHOTOS PEER_PYTHON [--backbones NAME...] [--limit N]
 
 PEER_PYTHON is an interpreter with torch and transformers, which runs this file again as the peer.
-The peer gets each photograph as our loader decodes it, because that applies colour profiles, and
-resizes and normalises it itself. SigLIP's features include its pooling head's vector.
+The peer gets each photograph as our loader decodes it, because that applies color profiles, and
+resizes and normalizes it itself. SigLIP's features include its pooling head's vector.
 Exit status 1: a float32 feature differs by more than 3e-3.
 """
 

@@ -31,7 +31,7 @@ def helpers_from_manual() -> tuple:
 
 
 def open_export(path: str, about: dict, spell):
-    """A function from one picture's pixels to its caption."""
+    """A function from one image's pixels to its caption."""
     if about["format"] == "savedmodel":
         import tensorflow as tf
 
@@ -79,7 +79,7 @@ def cider(examples: list, captions: list[str], mode: str) -> float:
 def compare(args: argparse.Namespace, folder: Path) -> bool:
     from keras_caption import Captioner, load_dataset
     from keras_caption.export.exporting import export
-    from keras_caption.images import find_images
+    from keras_caption.folders import find_images
 
     captioner, photos = Captioner.load(args.model), find_images([args.photos])
     expected, mode = captioner.caption(photos), captioner.vocabulary.mode

@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image
 
 # A picture's vector passes through float16 on its way to a score, as all features do.
-TOLERANCES = {"Picture vector": 1e-3, "Text vector": 1e-3, "Match score": 2e-3}
+TOLERANCES = {"Image vector": 1e-3, "Text vector": 1e-3, "Match score": 2e-3}
 OTHER_TEXTS = ["Un café à 3,50 €.", "一只狗在草地上跑。", "Собака бежит по траве."]
 
 
@@ -40,7 +40,7 @@ def peer_results(job: dict) -> dict[str, np.ndarray]:
         fits, empty = fits.split([len(job["texts"]), len(job["empty"])], dim=1)
         margins = fits - empty.amax(dim=1, keepdim=True).clamp(min=job["floor"])
         return {
-            "Picture vector": output.vision_model_output.pooler_output.numpy(),
+            "Image vector": output.vision_model_output.pooler_output.numpy(),
             "Text vector": output.text_model_output.pooler_output[: len(job["texts"])].numpy(),
             "Match score": torch.sigmoid(job["slope"] * (margins - job["middle"])).numpy(),
         }
@@ -77,10 +77,10 @@ def our_results(pictures: list[Image.Image], texts: list[str]) -> dict[str, np.n
     matcher = Matcher()
     pixels = np.stack(list(map(matcher.backbone.prepare, pictures)))
     features = np.asarray(matcher.backbone.network(pixels))
-    stored = matcher.picture_vectors(features.astype(np.float16))
+    stored = matcher.image_vectors(features.astype(np.float16))
     scores = matcher.scores(stored.repeat(len(texts), 0), texts * len(pictures))
     return {
-        "Picture vector": matcher.picture_vectors(features),
+        "Image vector": matcher.image_vectors(features),
         "Text vector": matcher.text_vectors(texts),
         "Match score": scores.reshape(len(pictures), len(texts)),
     }

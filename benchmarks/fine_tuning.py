@@ -27,7 +27,7 @@ from typing import NamedTuple
 
 import keras_caption as kc
 from keras_caption.data import Example
-from keras_caption.inference.evaluation import features_for
+from keras_caption.features.extraction import extract_features
 
 ARTICLES = {"a", "an", "the"}
 NOT_SUBJECTS = """and are at by down for from front her his in is it its near next of on one out
@@ -79,10 +79,10 @@ STYLES = {
 
 def captions_of(captioner: kc.Captioner, examples: Sequence[Example]) -> list[str]:
     """From cached features, which this extracts if need be."""
-    stores, _ = features_for(captioner, examples)
-    decoding = captioner.model_specs[0].decoding
+    store, _ = extract_features(examples, *captioner.backend.backbone_specs())
+    decoding = captioner.decoding()
     batches = (examples[first : first + 50] for first in range(0, len(examples), 50))
-    found = (captioner.search([s.read(batch) for s in stores], decoding) for batch in batches)
+    found = (captioner.search([store.read(batch)], decoding) for batch in batches)
     return [best.caption for batch in found for best, *_ in batch]
 
 
@@ -121,7 +121,7 @@ def main() -> None:
     if len(unseen) < 2:
         raise SystemExit(f"The {args.split} split has only {len(examples)} pictures.")
     start = kc.Captioner.load(args.model)
-    features_for(start, taught)
+    extract_features(taught, *start.backend.backbone_specs())
     before = captions_of(start, unseen)
 
     rows = []

@@ -19,13 +19,13 @@ from PIL import Image
 from keras_caption.data import load_dataset
 
 SHARE = 0.95
-COLOURS = ("white", "black", "gray", "red", "green", "blue", "skyblue", "beige")
+COLORS = ("white", "black", "gray", "red", "green", "blue", "skyblue", "beige")
 
 
 def empty_images() -> dict[str, Image.Image]:
     rng = np.random.default_rng(0)
     noises = {
-        "colour-noise": rng.uniform(0, 256, (224, 224, 3)),
+        "color-noise": rng.uniform(0, 256, (224, 224, 3)),
         "fine-noise": rng.uniform(0, 256, (480, 640, 3)),
         "coarse-noise": rng.uniform(0, 256, (32, 32, 3)),
         "gray-noise": rng.uniform(0, 256, (256, 256)),
@@ -33,7 +33,7 @@ def empty_images() -> dict[str, Image.Image]:
         "salt-and-pepper": rng.choice([0, 255], (256, 256)),
         "dark-frame": rng.normal(8, 4, (480, 640, 3)),
     }
-    return {colour: Image.new("RGB", (640, 480), colour) for colour in COLOURS} | {
+    return {color: Image.new("RGB", (640, 480), color) for color in COLORS} | {
         name: Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
         for name, pixels in noises.items()
     }

@@ -15,7 +15,6 @@ import numpy as np
 from scipy.stats import kendalltau
 
 from keras_caption.data import load_dataset
-from keras_caption.inference.match_evaluation import picture_vectors
 from keras_caption.inference.matching import Matcher
 
 CLIPSCORE = 51.2
@@ -43,7 +42,7 @@ def standard_error(scores: np.ndarray, ratings: np.ndarray, images: np.ndarray) 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("flickr8k", type=Path, help="the folder with its pictures and text files")
+    parser.add_argument("flickr8k", type=Path, help="the folder with its images and text files")
     folder = parser.parse_args().flickr8k
     text_of = dict(read_rows(folder, "Flickr8k.token.txt"))
     rated = read_rows(folder, "ExpertAnnotations.txt")
@@ -57,7 +56,7 @@ def main() -> int:
 
     dataset, matcher = load_dataset(folder), Matcher()
     examples = list(map(dataset.find, images))
-    vectors, failures = picture_vectors(matcher, list(dict.fromkeys(examples)))
+    vectors, failures = matcher.vectors_of_examples(list(dict.fromkeys(examples)))
     if failures:
         sys.exit(next(iter(failures.values())))
     scores = matcher.scores(np.array([vectors[example] for example in examples]), captions)

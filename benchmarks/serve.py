@@ -26,16 +26,16 @@ import requests
 from playwright.sync_api import sync_playwright
 
 from keras_caption.data import demo
-from keras_caption.images import find_images
-from keras_caption.inference.pictures import PICTURES_AT_ONCE
+from keras_caption.folders import find_images
+from keras_caption.inference.image_batches import IMAGE_BATCH_SIZE
 
 PROGRAM = [sys.executable, "-m", "keras_caption"]
 MOST_SECONDS, LEAST_SHARE, MOST_GROWTH = 2, 0.8, 0.05
 DRAWN, SCREENS = 200, 20
 # The command times its records from the end of its second batch, by when it has compiled.
-WARM_UP = 2 * PICTURES_AT_ONCE
+WARM_UP = 2 * IMAGE_BATCH_SIZE
 # The command's pace is steady, so it gets only this many pictures of each round.
-COMMAND_PICTURES = 10 * PICTURES_AT_ONCE
+COMMAND_PICTURES = 10 * IMAGE_BATCH_SIZE
 IS_FILLED = """() => {
   const tiles = [...document.querySelectorAll(".tile")], box = grid.getBoundingClientRect();
   const shown = tiles.filter((tile) => {
@@ -47,7 +47,7 @@ IS_FILLED = """() => {
 
 
 def fill(folder: Path, count: int, source: Path | None) -> list[Path]:
-    """`count` files: the pictures in `source` or drawn ones, repeated as needed."""
+    """`count` files: the images in `source` or drawn ones, repeated as needed."""
     originals = list(find_images([source]))[:count] if source else []
     paths: list[Path] = []
     for number in range(count):
@@ -104,7 +104,7 @@ def measure_folder(args: argparse.Namespace, folder: Path) -> bool:
 
 
 def time_command(paths: list[Path], model: str) -> tuple[float, dict[str, str]]:
-    """Its seconds for all but the first `WARM_UP` pictures, and its captions by file name."""
+    """Its seconds for all but the first `WARM_UP` images, and its captions by file name."""
     command = [*PROGRAM, "caption", *paths, "--model", model, "--format=jsonl", "--quiet"]
     unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=unbuffered) as process:
@@ -149,7 +149,7 @@ def time_clients(paths: list[Path], address: str, clients: int) -> tuple[float, 
 def meet_every_batch_size(paths: list[Path], address: str) -> None:
     """TensorFlow keeps kernels for each, which would pass for a leak."""
     with local_session() as session:
-        for size in range(1, PICTURES_AT_ONCE + 1):
+        for size in range(1, IMAGE_BATCH_SIZE + 1):
             captions_of(paths[:size], session, address)
 
 

@@ -1,4 +1,4 @@
-# lstnet on SigLIP, from Flickr8k alone: the model that starter-flickr8k names
+# lstnet on SigLIP, from Flickr8k alone
 # On one Zen 3 core in float32: 63 minutes to extract the features, and 47 to train.
 # Its scores are in docs/results.md.
 model: lstnet

@@ -6,7 +6,7 @@ import lazy_loader
 
 from keras_caption.errors import needing_tensorflow
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 # The names in __init__.pyi load on first use, so importing the package does not start TensorFlow.
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

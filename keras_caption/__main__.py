@@ -1,3 +1,5 @@
+"""`python -m keras_caption` is the command line."""
+
 import sys
 
 from keras_caption.cli import main

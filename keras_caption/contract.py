@@ -1,18 +1,17 @@
-"""What every captioning model offers to training, search and export.
+"""The interface that every captioning model offers to training, search and export.
 
 B images, N hypotheses for each (its captions, beams or samples), T tokens, V words.
 """
 
-import inspect
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import keras
 from keras import ops
 
-from keras_caption.errors import ConfigError, StorageError
-from keras_caption.text import PAD, START, Vocabulary
+from keras_caption.errors import ConfigError
+from keras_caption.keras_model import KerasModel
+from keras_caption.text import START
 
 Tensor = Any
 # Any nest of tensors whose leading axis is B.
@@ -21,7 +20,7 @@ Memory = Any
 State = Any
 
 
-class CaptionModel(keras.Model):
+class CaptionModel(KerasModel):
     """Base class of captioning models. A subclass needs only `encode` and `decode`.
 
     The other methods are built on those two. Override them for speed: the versions here are then
@@ -50,15 +49,8 @@ class CaptionModel(keras.Model):
         (2, 3, 5, 9)
     """
 
-    # Its `ModelSpec`, with the words and the backbone, if an experiment or a model file made it.
-    model_spec: Any = None
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        # Remember the arguments, so that no subclass needs a `get_config` to be saved.
-        model = super().__new__(cls)
-        names = list(inspect.signature(cls.__init__).parameters)[1:]
-        vars(model)["_arguments"] = dict(zip(names, args, strict=False)) | kwargs
-        return model
+    # Set if `encode` first computes a grid of this shape from its features. See `to_grid`.
+    computed_grid_shape: tuple[int, ...] | None = None
 
     def __init__(
         self, vocabulary_size: int, feature_shape: tuple[int, ...], max_length: int, **kwargs: Any
@@ -68,30 +60,20 @@ class CaptionModel(keras.Model):
         self.feature_shape = tuple(feature_shape)
         self.max_length = max_length
 
-    @classmethod
-    def built_with(cls, precision: str, **arguments: Any) -> Self:
-        """A built model, all of whose layers compute in `precision`."""
-        # A parent's dtype does not reach its sublayers. The policy in force as they are made does.
-        previous = keras.config.dtype_policy()
-        keras.config.set_dtype_policy(precision)
-        try:
-            model = cls(**arguments)
-            model.build()
-        finally:
-            keras.config.set_dtype_policy(previous)
-        return model
-
     def encode(self, features: Tensor, training: bool = False) -> Memory:
-        """All that `decode` needs to know of the images, as tensors whose leading axis is B.
+        """Encode images into all that `decode` needs, as tensors whose leading axis is B.
 
         Args:
             features: (B, *feature_shape).
             training: Pass it on to dropout and batch norms.
+
+        Returns:
+            The memory: any nest of tensors.
         """
         raise NotImplementedError(f"{type(self).__name__} must define encode().")
 
     def decode(self, memory: Memory, tokens: Tensor, training: bool = False) -> Tensor:
-        """Logits (B, N, T, V) for the word after each token. None may depend on a later token.
+        """Return logits (B, N, T, V) for the word after each token, using no later token.
 
         Args:
             memory: What `encode` gave.
@@ -103,7 +85,7 @@ class CaptionModel(keras.Model):
     def decode_at(
         self, memory: Memory, tokens: Tensor, positions: Tensor, training: bool = False
     ) -> Tensor:
-        """The logits (P, V) of `decode` at `positions` (P,), so that training can skip padding.
+        """Return `decode`'s logits (P, V) at `positions` (P,), so training can skip padding.
 
         Positions are distinct indices into the flattened tokens. One whose row has an earlier token
         left out is filler, and may get any finite logits.
@@ -112,40 +94,40 @@ class CaptionModel(keras.Model):
         return ops.take(ops.reshape(logits, (-1, self.vocabulary_size)), positions, axis=0)
 
     def init_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
-        """The state before the first of at most `max_length` steps, for N `hypotheses`."""
+        """Return the state before the first of at most `max_length` steps, for N `hypotheses`."""
         return ops.zeros((image_count(memory), hypotheses, max_length), "int32")
 
     def init_growing_state(self, memory: Memory, hypotheses: int, max_length: int) -> State:
-        """`init_state` for where shapes may change: `step` may lengthen an axis of size 0."""
+        """Like `init_state`, for graphs without XLA: `step` may lengthen an axis of size 0."""
         return self.init_state(memory, hypotheses, max_length)
 
     def step(
         self, memory: Memory, state: State, tokens: Tensor, index: Tensor
     ) -> tuple[Tensor, State]:
-        """Take `tokens` (B, N) at position `index`; give the next logits (B, N, V) and state."""
+        """Read `tokens` (B, N) at position `index`. Return the logits (B, N, V) and new state."""
         here = ops.equal(ops.arange(state.shape[-1]), index)
         state = ops.where(here, tokens[..., None], state)
         return ops.take(self.decode(memory, state), index, axis=2), state
 
     def reorder(self, state: State, parents: Tensor) -> State:
-        """The state in which hypothesis n of image b continues hypothesis `parents[b, n]`."""
+        """Reorder the state, so that hypothesis n of image b continues `parents[b, n]`."""
         return keras.tree.map_structure(lambda part: take_hypotheses(part, parents), state)
 
     def map_images(self, function: Callable[[Tensor], Tensor], state: State) -> State:
-        """The state after `function` of each tensor (B, ...), by which a search drops images.
+        """Apply `function` to each tensor (B, ...) of the state, to drop finished images.
 
         A model with its own `reorder` may have any layout. Unless it overrides this method too,
-        settled images stay in its batch.
+        finished images stay in its batch.
         """
         return keras.tree.map_structure(function, state)
 
     def can_drop_images(self) -> bool:
-        """Whether `map_images` was written for the state that `reorder` was written for."""
+        """Return True if `map_images` was written for the state that `reorder` was written for."""
         defined = (vars(cls).keys() & {"reorder", "map_images"} for cls in type(self).__mro__)
         return "map_images" in next(filter(None, defined))
 
     def attention(self, memory: Memory, tokens: Tensor) -> dict[str, Tensor]:
-        """Whichever of these maps the model has, for pictures.
+        """Return whichever of these attention maps the model has.
 
         "image": (B, N, T, H, W), where it looks for the word after each token.
         "encoder": (B, H, W, H, W), where each cell looks.
@@ -154,11 +136,11 @@ class CaptionModel(keras.Model):
         return {}
 
     def for_inference(self) -> "CaptionModel":
-        """A model with the same outputs that may run faster. This one is left as it is."""
+        """Return a model with the same outputs that may run faster. This one is left as it is."""
         return self
 
     def for_search(self) -> "CaptionModel":
-        """This model with its present weights laid out for `step` in a plain graph.
+        """Return this model with its weights laid out for `step` in a graph without XLA.
 
         It may hold copies of them, so ask again when they change. A search asks at every call,
         which costs nothing if its model already came from here.
@@ -171,7 +153,7 @@ class CaptionModel(keras.Model):
         table.assign(ops.scatter_update(ops.convert_to_tensor(table), ids[:, None], vectors))
 
     def word_embeddings(self) -> keras.Variable:
-        """The table (V, D) of the words that it reads. By default its one `Embedding` of V rows."""
+        """Return the input embedding table (V, D). By default, its one `Embedding` of V rows."""
         tables = [weight for weight in self.weights if weight.name == "embeddings"]
         tables = [table for table in tables if table.shape[0] == self.vocabulary_size]
         if len(tables) != 1:
@@ -181,31 +163,20 @@ class CaptionModel(keras.Model):
             )
         return tables[0]
 
-    def compile(
-        self, optimizer: Any = "rmsprop", loss: Any = None, *args: Any, **kwargs: Any
-    ) -> None:
-        """Keras's `compile`. By default the loss is the cross-entropy of each token."""
-        if loss is None:
-            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        if _takes_probabilities(loss):
-            raise ConfigError(
-                "This loss takes probabilities, but the model gives logits. Leave the loss out, or "
-                "give keras.losses.SparseCategoricalCrossentropy(from_logits=True)."
-            )
-        super().compile(optimizer, loss, *args, **kwargs)
+    def to_grid(self, features: Tensor) -> Tensor:
+        """Run the backbone's trainable blocks on `features`, if the model holds any."""
+        return features
 
-    def save(self, filepath: Any, overwrite: bool = True, **options: Any) -> None:
-        """Keras's `save`. A model from an experiment writes a file that `Captioner.load` opens."""
-        if self.model_spec is None or options or not str(filepath).endswith(".keras"):
-            super().save(filepath, overwrite, **options)
-        elif not overwrite and Path(filepath).exists():
-            raise StorageError(f"{filepath} exists already.")
-        else:
-            self.model_spec.save(Path(filepath), self)
+    def without_blocks(self) -> "CaptionModel":
+        """Return the part of this model that takes the result of `to_grid`."""
+        return self
 
-    def compute_mask(self, inputs: tuple[Tensor, Tensor], previous_mask: Any = None) -> Tensor:
-        # Keras leaves what is masked out of every loss and metric, and out of their means.
-        return ops.not_equal(inputs[1], PAD)
+    def block_weights(self) -> list[keras.Variable]:
+        """Return the weights of the backbone's trainable blocks."""
+        return []
+
+    def scale_block_rate(self, optimizer: keras.optimizers.Optimizer) -> None:
+        """Make `optimizer` update `block_weights` at their own learning rate."""
 
     def call(self, inputs: tuple[Tensor, Tensor], training: bool = False) -> Tensor:
         features, tokens = inputs
@@ -216,36 +187,14 @@ class CaptionModel(keras.Model):
         features = ops.zeros((1, *self.feature_shape), self.compute_dtype)
         self.decode(self.encode(features), ops.full((1, 1, 2), START, "int32"))
 
-    def get_config(self) -> dict[str, Any]:
-        return {
-            name: value.to_dict() if isinstance(value, Vocabulary) else value
-            for name, value in self._arguments.items()
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
-        if isinstance(stored := config.get("vocabulary"), dict):
-            config = config | {"vocabulary": Vocabulary.from_dict(stored)}
-        model: Self = super().from_config(config, custom_objects)
-        return model
-
-    def get_build_config(self) -> dict[str, Any]:
-        return {"input_shape": None}
-
-
-def _takes_probabilities(loss: Any) -> bool:
-    loss = keras.losses.get(loss) if isinstance(loss, str) else loss
-    is_plain = loss is keras.losses.sparse_categorical_crossentropy
-    is_sparse = isinstance(loss, keras.losses.SparseCategoricalCrossentropy)
-    return is_plain or (is_sparse and not loss.get_config()["from_logits"])
-
 
 def image_count(memory: Memory) -> Tensor:
+    """Return B, the number of images in `memory`."""
     return ops.shape(keras.tree.flatten(memory)[0])[0]
 
 
 def take_hypotheses(values: Tensor, chosen: Tensor) -> Tensor:
-    """From `values` (B, N, ...) pick the hypotheses `chosen` (B, K), giving (B, K, ...)."""
+    """Gather the hypotheses `chosen` (B, K) from `values` (B, N, ...), giving (B, K, ...)."""
     images, hypotheses, *rest = ops.shape(values)
     rows = chosen + ops.arange(images, dtype="int32")[:, None] * hypotheses
     return ops.take(ops.reshape(values, (images * hypotheses, *rest)), rows, axis=0)

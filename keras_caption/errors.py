@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 
 class CaptionError(Exception):
-    """Base of every refusal. The command line prints its message and exits with status 2.
+    """The base class of our errors. The command line prints the message and exits with 2.
 
     Example:
         >>> import keras_caption as kc
@@ -27,7 +27,7 @@ class DataError(CaptionError):
 
 
 class ImageError(DataError):
-    """One picture cannot be read."""
+    """One image cannot be read."""
 
 
 class StorageError(CaptionError):
@@ -35,7 +35,7 @@ class StorageError(CaptionError):
 
 
 class TrainingError(CaptionError):
-    """Training cannot go on."""
+    """Training cannot continue."""
 
 
 class ExportError(CaptionError):
@@ -48,12 +48,13 @@ def reported_as(kind: type[CaptionError], failure: str, *caught: type[Exception]
     try:
         yield
     except caught as error:
-        raise kind(f"{failure}: {getattr(error, 'strerror', None) or error}.") from error
+        reason = str(getattr(error, "strerror", None) or error).removesuffix(".")
+        raise kind(f"{failure}: {reason}.") from error
 
 
 @contextlib.contextmanager
 def needing_tensorflow() -> Iterator[None]:
-    """Around the first import of Keras, which imports whichever backend it is set to use."""
+    """Report clearly that Keras, on its first import, is set to a missing backend."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -67,7 +68,7 @@ def needing_tensorflow() -> Iterator[None]:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or lists them all when none is near."""
+    """Return a sentence that offers the nearest choice, or lists them all when none is near."""
     known = sorted(choices)
     nearest = difflib.get_close_matches(word, known, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."

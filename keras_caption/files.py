@@ -1,9 +1,10 @@
-"""Writing files so that a crash, a full disk or a second process cannot damage them."""
+"""Write files so that a crash, a full disk or a second process cannot damage them."""
 
 import contextlib
 import functools
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -19,11 +20,45 @@ from keras_caption.progress import note
 DRAFT_PREFIX = ".keras-caption-draft-"
 LOCK_NAME = ".keras-caption.lock"
 
+# A file is ours, and so may be replaced or deleted, only if its content matches the signature of
+# its kind. Stored files must match for good, so a signature can be widened but never narrowed.
+SIGNATURES = {
+    "run": rb'(?=.*"format_version").*"(train checksum|training_seconds)"',
+    "comparison.json": rb'\{\s*"format_version": \d+,\s*"title": .*"verdict_metric": ',
+    "comparison.html": rb'<!doctype html>.*<p class="kind">keras_caption comparison</p>',
+    "comparison.md": rb"# [^\n]*\s+Scores on the \S+ split of [^\n]* over seeds\.",
+    "comparison.csv": rb"variant,model,seeds,parameters,training_seconds,",
+    "comparison.tex": rb"\\begin\{table\*?\}\s+\\centering\\small\s[^\n]* "
+    rb"(Scores on the \S+ split of |Runs, size and training time\.)",
+    # An editor saves its own name in these fields, and a PDF viewer appends its annotations.
+    "figure.pdf": rb"(?!.*%%EOF.*%%EOF).*/Producer \(keras_caption figure\)",
+    "figure.png": rb".*Software\0keras_caption figure",
+    "export": rb'(?=.*"joining_rule").*"written_by":\s*"keras_caption ',
+    "results": rb'\[\s*\{\s*"image_id": [^\n]*?,\s*"caption": "(\\.|[^"\\])*+"\s*\}',
+    "feature cache": rb'\{\s*"format": \d+,\s*"shape": ',
+    "memo": rb'\{".*?": \["\d+ -?\d+ -?\d+", ',
+}
+SIGNED_BYTES = 2**25
+
 
 def cache_root() -> Path:
-    """Where downloads and features are kept: `KERAS_CAPTION_CACHE`, or the user's cache folder."""
+    """Return the cache folder: `KERAS_CAPTION_CACHE`, or the user's."""
     chosen = os.environ.get("KERAS_CAPTION_CACHE")
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("keras_caption")
+
+
+def is_ours(path: Path, kind: str) -> bool:
+    """Return True if `path` is a file that this package wrote, of a `kind` in `SIGNATURES`."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return bool(re.match(SIGNATURES[kind], file.read(SIGNED_BYTES), re.DOTALL))
+    return False
+
+
+def is_replaceable(path: Path, kind: str) -> bool:
+    """Return True if writing to `path` loses nothing of the user's. Links are the user's."""
+    return not os.path.lexists(path) or (not path.is_symlink() and is_ours(path, kind))
 
 
 def writing_to(path: Path) -> contextlib.AbstractContextManager[None]:
@@ -35,12 +70,12 @@ def check_parents(path: Path) -> None:
     """Refuse a path whose folder cannot be made, before the work that would go into it."""
     nearest = next(filter(os.path.lexists, path.parents), None)
     if nearest and not nearest.is_dir():
-        raise StorageError(f"Cannot write {path}: {nearest} is no folder.")
+        raise StorageError(f"Cannot write {path}: {nearest} is not a directory.")
 
 
 @contextlib.contextmanager
 def draft_folder(parent: Path) -> Iterator[Path]:
-    """An empty folder inside `parent` for unfinished work. It goes when the block ends.
+    """Yield an empty temporary folder inside `parent`, for unfinished work.
 
     If this process is killed, the next one that writes in `parent` removes it.
     """
@@ -75,11 +110,13 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text atomically."""
     with atomic_path(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Write indented JSON atomically."""
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
 
 

@@ -1,4 +1,4 @@
-"""What this machine has, and how training and captioning use it."""
+"""Detect the hardware, and decide how training and captioning use it."""
 
 import functools
 import os
@@ -37,7 +37,7 @@ def prepare() -> None:
 
 
 def gpus() -> list[dict]:
-    """The details of each visible GPU. Only NVIDIA's have a "compute_capability"."""
+    """Return the details of each visible GPU. Only NVIDIA's have a "compute_capability"."""
     if keras.backend.backend() != "tensorflow":
         return []  # The layers ask, and they also run on Keras's other backends.
     import tensorflow as tf
@@ -47,29 +47,35 @@ def gpus() -> list[dict]:
 
 
 def cpu_is_fast_in_bfloat16() -> bool:
-    """Whether the CPU has units for bfloat16 that pay, and TensorFlow may use them."""
-    cpu = CPU_INFO.read_text() if CPU_INFO.exists() else ""
+    """Return True if the CPU has units for bfloat16 that pay, and TensorFlow may use them."""
+    cpu = _cpu_info()
     # AVX-512's bfloat16 instructions were measured to help on AMD's processors only.
     has_units = "amx_bf16" in cpu or ("avx512_bf16" in cpu and "AuthenticAMD" in cpu)
     return has_units and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
 
 
 def uses_onednn() -> bool:
-    """Whether TensorFlow multiplies on the CPU with oneDNN. It has no public way to ask."""
+    """Return True if TensorFlow multiplies matrices on the CPU with oneDNN."""
     if keras.backend.backend() != "tensorflow" or gpus():
         return False
-    from tensorflow.python.util import _pywrap_util_port
+    if (chosen := os.environ.get("TF_ENABLE_ONEDNN_OPTS")) is not None:
+        return chosen.lower() in ("1", "true")
+    # TensorFlow turns it on by itself for x86 CPUs with neural-network instructions, on Linux.
+    cpu = _cpu_info()
+    return any(flag in cpu for flag in ("avx512_vnni", "avx512_bf16", "avx_vnni", "amx_"))
 
-    return bool(_pywrap_util_port.IsMklEnabled())
+
+def _cpu_info() -> str:
+    return CPU_INFO.read_text() if CPU_INFO.exists() else ""
 
 
 def has_xla() -> bool:
-    """XLA compiles for CPUs and NVIDIA's GPUs, but not for others such as Apple's."""
+    """Return True unless there is a GPU that XLA cannot compile for, such as Apple's."""
     return all("compute_capability" in gpu for gpu in gpus())
 
 
 def uses_xla(setting: bool | Literal["auto"], model: keras.Model) -> bool:
-    """Whether to compile `model` with XLA. "auto" does on an NVIDIA GPU, unless cuDNN runs it."""
+    """Decide whether to use XLA. "auto" does on an NVIDIA GPU, unless cuDNN runs `model`."""
     if setting is False or not gpus():
         return setting is True
     recurrences = sum(weight.name == "recurrent_kernel" for weight in model.weights)

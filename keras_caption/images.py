@@ -6,7 +6,6 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -17,23 +16,11 @@ from keras_caption.errors import ImageError
 from keras_caption.progress import printable, warn
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
-
 MAX_PIXELS = 150_000_000
 # Resizing takes memory in proportion to the longer side, however few the pixels are.
 MAX_SIDE = 100_000
 # Above the photographs of the usual data sets, whose pixels must be those that training saw.
 LARGE_PIXELS = 2_000_000
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".mpo", ".png", ".apng", ".gif", ".bmp", ".webp"}
-    | {".avif", ".heic", ".heif", ".hif", ".tif", ".tiff", ".jp2", ".j2k", ".jpf", ".jpx"}
-    | {".ppm", ".pgm", ".pbm", ".pnm"}
-)
-UNSUPPORTED_SUFFIXES = frozenset(
-    {".jxl", ".jxr", ".wdp", ".bpg", ".qoi", ".tga", ".pcx", ".dds", ".dib", ".ico", ".icns"}
-    | {".psd", ".psb", ".xcf", ".kra", ".svg", ".svgz", ".eps", ".emf", ".wmf", ".pam", ".pfm"}
-    | {".exr", ".hdr", ".dcm", ".dicom", ".fits", ".xbm", ".xpm", ".sgi", ".raw", ".dng", ".crw"}
-    | {".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw", ".x3f"}
-)
 _CONVERT = "JPEG, PNG, WebP or TIFF"
 # Values of 14 bits or fewer, stored in 16, stay below this in 8.
 _DARK = 65
@@ -44,25 +31,25 @@ _warning_filters = threading.Lock()
 
 
 def load_image(source: ImageSource, *, shown_at: int | None = None) -> Image.Image:
-    """The picture as a viewer shows it: upright, 8-bit sRGB, on white, first frame only.
+    """Return the image as a viewer shows it: upright, 8-bit sRGB, on white, first frame only.
 
     Args:
         source: A path, a file's bytes, a PIL image, or an array of shape (H, W) or
             (H, W, 1, 3 or 4) that holds uint8 values or floats from 0 to 1.
-        shown_at: The side to which the picture will be resized. A JPEG file of over 2 million
+        shown_at: The side to which the image will be resized. A JPEG file of over 2 million
             pixels then decodes at a half, a quarter or an eighth, while twice that side remains.
 
     Returns:
         A new PIL image in the mode "RGB".
 
     Raises:
-        ImageError: The source is missing, damaged or no picture, or it has more than 150 million
+        ImageError: The source is missing, damaged or no image, or it has more than 150 million
             pixels or a side of more than 100,000.
 
     Example:
         >>> import numpy as np
-        >>> picture = load_image(np.zeros((48, 64), np.uint8))
-        >>> picture.mode, picture.size
+        >>> image = load_image(np.zeros((48, 64), np.uint8))
+        >>> image.mode, image.size
         ('RGB', (64, 48))
     """
     name = _name_of(source)
@@ -80,66 +67,6 @@ def load_image(source: ImageSource, *, shown_at: int | None = None) -> Image.Ima
     except Exception as error:  # Decoders report damage with a dozen exception types.
         reason = getattr(error, "strerror", None) or str(error) or "it is damaged"
         raise ImageError(f"Cannot read {name}: {reason.strip().rstrip('.')}.") from error
-
-
-def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """Replace each folder by the pictures under it, sorted. Other paths stay, in their order.
-
-    A path that does not exist stays too, so that `load_image` names it and the rest finish.
-    """
-    found: list[Path] = []
-    for path in map(Path, paths):
-        if path.is_dir():
-            files = sorted(visible_files(path))
-            warn_of_unsupported(files)
-            found += (file for file in files if is_image_name(file.name))
-        else:
-            found.append(path)
-    return list(dict.fromkeys(found))
-
-
-def warn_of_unsupported(files: Iterable[Path]) -> None:
-    """Say which of `files` are pictures that are passed over because of their kind."""
-    if skipped := [file for file in files if file.suffix.lower() in UNSUPPORTED_SUFFIXES]:
-        kinds = ", ".join(sorted({file.suffix.lower() for file in skipped}))
-        more = f" and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
-        warn(
-            f"Skipping {printable(str(skipped[0]))}{more}: {kinds} pictures cannot be read. "
-            f"Convert them to {_CONVERT}."
-        )
-
-
-def is_image_name(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
-
-
-def visible_files(root: Path, max_folders: int | None = None) -> Iterator[Path]:
-    """The files under `root`, shallowest first, without hidden ones or a Mac's archive litter."""
-    folders = [root]
-    visited: set[str] = set()
-    for folder in folders:
-        if len(visited) == max_folders:
-            return
-        try:
-            # Links are followed, since data sets are often linked together, but only once.
-            target = os.path.realpath(folder)
-            if target in visited:
-                continue
-            visited.add(target)
-            with os.scandir(folder) as listing:
-                entries = sorted((entry.name, entry.is_dir()) for entry in listing)
-        except OSError as error:
-            # A search with a limit only looks around, in folders that the user did not name.
-            if max_folders is None:
-                warn(f"Skipping the folder {printable(str(folder))}: {error.strerror}.")
-            continue
-        for name, is_folder in entries:
-            if name.startswith(".") or name == "__MACOSX":
-                continue
-            if is_folder:
-                folders.append(folder / name)
-            else:
-                yield folder / name
 
 
 def _name_of(source: object) -> str:
@@ -162,7 +89,7 @@ def _open(file: IO[bytes]) -> Image.Image:
     except UnidentifiedImageError:
         if start[4:8] == b"ftyp" and start[8:] in _HEIC_BRANDS:
             return _open_heic(file)
-        raise ValueError(f"it is damaged, or not a picture in a format like {_CONVERT}") from None
+        raise ValueError(f"it is damaged, or not an image in a format like {_CONVERT}") from None
 
 
 def _open_heic(file: IO[bytes]) -> Image.Image:
@@ -220,52 +147,60 @@ def _to_bytes(values: np.ndarray, white: float) -> np.ndarray:
 
 def _as_displayed(image: Image.Image, name: str) -> Image.Image:
     _check_size(*image.size)
-    # Pillow cuts 16-bit colour to 8 bits as it loads. Only its plan for decoding shows the depth.
+    # Pillow cuts 16-bit color to 8 bits as it loads. Only its plan for decoding shows the depth.
     is_deep = image.mode[0] in "IF" or re.search(";16[BLN]", str(getattr(image, "tile", "")))
     image.load()
-    picture = _deep_grey_to_bytes(image) if image.mode[0] in "IF" else image
+    result = _deep_gray_to_bytes(image) if image.mode[0] in "IF" else image
     opacity = None
-    if picture.has_transparency_data:
-        picture = picture.convert("RGBA")
-        opacity = picture.getchannel("A")
-    picture = _to_srgb(picture, image.info.get("icc_profile"))
-    if is_deep and np.max(picture.getextrema()) < _DARK:
+    if result.has_transparency_data:
+        result = result.convert("RGBA")
+        opacity = result.getchannel("A")
+    result = _to_srgb(result, image.info.get("icc_profile"))
+    if is_deep and np.max(result.getextrema()) < _DARK:
         # Scaling it would be a guess, as a dark scene looks the same.
         warn(
             f"{printable(name)} is nearly black. If it holds values of 8 to 14 bits in a deeper "
             "format, as scanners and X-ray machines write, scale them to the full range first."
         )
     if opacity is not None:
-        picture = Image.composite(picture, Image.new("RGB", picture.size, "white"), opacity)
+        result = Image.composite(result, Image.new("RGB", result.size, "white"), opacity)
     # With its orientation and profile gone, the result can be loaded again and stay the same.
-    picture.info = {}
+    result.info = {}
     # Broken metadata is no reason to refuse good pixels.
     with contextlib.suppress(Exception):
-        picture.getexif()[ExifTags.Base.Orientation] = image.getexif()[ExifTags.Base.Orientation]
-        ImageOps.exif_transpose(picture, in_place=True)
-    return picture
+        result.getexif()[ExifTags.Base.Orientation] = image.getexif()[ExifTags.Base.Orientation]
+        ImageOps.exif_transpose(result, in_place=True)
+    return result
 
 
-def _deep_grey_to_bytes(image: Image.Image) -> Image.Image:
-    """Scale 16-bit and float pictures, which `convert` would clip to white or black."""
+def _deep_gray_to_bytes(image: Image.Image) -> Image.Image:
+    """Scale 16-bit and float images, which `convert` would clip to white or black."""
     values = np.asarray(image)
     if image.mode.startswith("I;16"):
         white = 65535.0
     else:
         brightest = float(np.nan_to_num(values, posinf=0).max())
         white = next((top for top in (1.0, 255.0, 65535.0) if brightest <= top), brightest)
-    grey = _to_bytes(values, white)
+    gray = _to_bytes(values, white)
     if "transparency" in image.info:
-        grey[values == image.info["transparency"]] = 255
-    return Image.fromarray(grey)
+        gray[values == image.info["transparency"]] = 255
+    return Image.fromarray(gray)
 
 
-def _to_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
-    if profile and picture.mode in ("RGB", "RGBA", "CMYK"):
+def _to_srgb(result: Image.Image, profile: bytes | None) -> Image.Image:
+    if profile and result.mode in ("RGB", "RGBA", "CMYK"):
         # Viewers ignore a broken profile too.
         with contextlib.suppress(Exception):
             given = ImageCms.ImageCmsProfile(io.BytesIO(profile))
             if "sRGB" not in ImageCms.getProfileDescription(given):
                 srgb = ImageCms.createProfile("sRGB")
-                return ImageCms.profileToProfile(picture, given, srgb, outputMode="RGB") or picture
-    return picture.convert("RGB")
+                return ImageCms.profileToProfile(result, given, srgb, outputMode="RGB") or result
+    return result.convert("RGB")
+
+
+def as_jpeg(image: Image.Image, side: int) -> bytes:
+    """Return `image`, which shrinks in place to fit a square of `side` pixels."""
+    image.thumbnail((side, side))
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=88)
+    return file.getvalue()

@@ -1,4 +1,4 @@
-"""Doing the next pieces of work while the last one is being used."""
+"""Compute the next items on threads while the last one is in use."""
 
 import contextvars
 import os

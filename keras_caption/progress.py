@@ -39,12 +39,12 @@ def silence() -> Iterator[None]:
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with nothing in it that a terminal would obey."""
+    """Return `text` on one line, with nothing in it that a terminal would obey."""
     return CONTROLS.sub(lambda controls: ascii(controls[0])[1:-1], text)
 
 
 def printable_lines(text: str) -> str:
-    """`printable`, but line feeds and tabs stay."""
+    """Return `printable`, but line feeds and tabs stay."""
     return re.sub("[^\n\t]+", lambda part: printable(part[0]), text)
 
 
@@ -65,7 +65,7 @@ def warn(message: str) -> None:
 
 
 def progress_bar(label: str, total: int | None, unit: str, initial: int = 0, **options: Any) -> Any:
-    """A tqdm bar with time left, for a terminal, a log file or a notebook."""
+    """Return a tqdm bar with time left, for a terminal, a log file or a notebook."""
     from tqdm.auto import tqdm
 
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules
@@ -82,3 +82,9 @@ def progress_bar(label: str, total: int | None, unit: str, initial: int = 0, **o
         delay=0 if watched else 30,
         **options,
     )
+
+
+def spreadsheet_cell(text: str) -> str:
+    """Return `text` on one line, after an apostrophe if it would run as a formula."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -14,7 +14,7 @@ StyleName = Annotated[str, pydantic.Field(pattern=r"^[\w.-]{1,40}$")]
 
 
 class Settings(pydantic.BaseModel):
-    """Immutable, and strict about unknown keys."""
+    """A group of settings: immutable, and strict about unknown keys."""
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -23,7 +23,7 @@ Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 
 
 def validated(schema: type[Schema], values: Mapping[str, Any], section: str = "") -> Schema:
-    """`values` as a `schema`, or a ConfigError that names each faulty key under `section`."""
+    """Parse `values` as a `schema`, or raise a ConfigError that names each faulty key."""
     try:
         return schema.model_validate(values)
     except pydantic.ValidationError as error:

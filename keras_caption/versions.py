@@ -1,4 +1,4 @@
-"""Which releases are in use. Asking imports neither Keras nor TensorFlow."""
+"""The versions in use. Asking for them imports neither Keras nor TensorFlow."""
 
 from importlib import metadata
 
@@ -9,7 +9,7 @@ DISTRIBUTIONS = {"keras": ("keras",), "tensorflow": ("tensorflow", "tensorflow-c
 
 
 def versions() -> dict[str, str]:
-    """The versions of this package, Keras and TensorFlow."""
+    """Return the versions of this package, Keras and TensorFlow."""
     found = {"keras_caption": __version__}
     for package, names in DISTRIBUTIONS.items():
         installed = (each.version for name in names for each in metadata.distributions(name=name))

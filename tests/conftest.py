@@ -21,7 +21,7 @@ def private_cache(tmp_path_factory):
         yield
 
 
-FIGURE_WRITERS = ("keras_caption.experiments.reporting", "keras_caption.comparison.folder")
+FIGURE_WRITERS = ("keras_caption.experiments.runner", "keras_caption.comparison.folder")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from keras_caption import hardware
 from keras_caption.errors import ConfigError
-from keras_caption.layers.grid_convolution import GridConvolution
+from keras_caption.layers.locality_sensitive_attention import GridConvolution
 from keras_caption.progress import CaptionWarning
 from keras_caption.training.devices import Devices
 from keras_caption.training.settings import Runtime

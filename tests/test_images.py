@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from keras_caption.errors import ImageError
-from keras_caption.images import find_images, load_image
+from keras_caption.folders import find_images
+from keras_caption.images import load_image
 from keras_caption.progress import CaptionWarning
 
 NOISE = np.random.default_rng(0).integers(0, 256, (12, 16, 3), dtype=np.uint8)
@@ -25,8 +26,8 @@ def encoded(image, format, **options):
     return buffer.getvalue()
 
 
-def plain(mode, colour):
-    return Image.new(mode, (16, 16), colour)
+def plain(mode, color):
+    return Image.new(mode, (16, 16), color)
 
 
 def test_every_kind_of_source_gives_the_same_pixels(tmp_path):
@@ -57,7 +58,7 @@ def test_the_callers_image_is_left_alone():
 
 RED_PALETTE = plain("RGB", RED).quantize()
 SHOWN_AS = {
-    "greyscale": (plain("L", 128), "JPEG", {}, GREY),
+    "grayscale": (plain("L", 128), "JPEG", {}, GREY),
     "dark": (plain("L", 9), "PNG", {}, (9, 9, 9)),
     "one bit": (plain("1", 1), "PNG", {}, WHITE),
     "16-bit": (plain("I;16", 128 * 257), "PNG", {}, GREY),
@@ -79,13 +80,13 @@ SHOWN_AS = {
 @pytest.mark.filterwarnings("error::keras_caption.progress.CaptionWarning")
 @pytest.mark.parametrize("kind", SHOWN_AS)
 def test_pictures_look_as_in_a_viewer(kind):
-    image, format, options, colour = SHOWN_AS[kind]
+    image, format, options, color = SHOWN_AS[kind]
     loaded = load_image(encoded(image, format, **options))
     assert loaded.mode == "RGB"
-    np.testing.assert_allclose(loaded.getpixel((8, 8)), colour, atol=3)
+    np.testing.assert_allclose(loaded.getpixel((8, 8)), color, atol=3)
 
 
-def colour_png_of_16_bits(value):
+def color_png_of_16_bits(value):
     """Pillow cannot write one."""
     header = b"IHDR" + struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0)
     pixels = b"IDAT" + zlib.compress(struct.pack(">BHHH", 0, value, value, value))
@@ -97,17 +98,17 @@ def colour_png_of_16_bits(value):
 
 
 @pytest.mark.parametrize("bits", [10, 12, 14, 16])
-@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM", "colour"])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "PPM", "color"])
 def test_few_bits_in_a_16_bit_file_are_announced(kind, bits, tmp_path, recwarn):
     value = 2**bits - 1
-    data = colour_png_of_16_bits(value) if kind == "colour" else encoded(plain("I;16", value), kind)
+    data = color_png_of_16_bits(value) if kind == "color" else encoded(plain("I;16", value), kind)
     (tmp_path / "scan").write_bytes(data)
     assert load_image(tmp_path / "scan").getpixel((0, 0))[0] == pytest.approx(value / 257, abs=1)
     announced = ["scan is nearly black" in str(warning.message) for warning in recwarn]
     assert announced == ([True] if bits < 16 else [])
 
 
-def test_a_colour_profile_is_applied():
+def test_a_color_profile_is_applied():
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
     renamed = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
@@ -139,8 +140,8 @@ def png_that_claims(width, height):
     [
         (None, "No such file"),
         (b"", "empty"),
-        (b"<html>Not found</html>", "not a picture"),
-        (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 1 1\n", "not a picture"),
+        (b"<html>Not found</html>", "not an image"),
+        (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 1 1\n", "not an image"),
         (encoded(Image.fromarray(NOISE), "JPEG")[:-40], "truncated"),
         (png_that_claims(12_500, 12_500), "over 150,000,000 pixels"),
         (png_that_claims(60_000, 60_000), "over 150,000,000 pixels"),
@@ -210,7 +211,7 @@ def test_find_images_expands_folders_and_keeps_named_files(tmp_path):
 def test_pictures_of_other_kinds_are_announced(tmp_path):
     for name in ("a.JXL", "b.cr2", "b.jpg", "c.pnm", "notes.txt"):
         (tmp_path / name).touch()
-    with pytest.warns(CaptionWarning, match=r"a\.JXL and 1 more: \.cr2, \.jxl pictures cannot"):
+    with pytest.warns(CaptionWarning, match=r"a\.JXL and 1 more: \.cr2, \.jxl images cannot"):
         assert [file.name for file in find_images([tmp_path])] == ["b.jpg", "c.pnm"]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import keras_caption as kc
 from keras_caption.cli import main
+from keras_caption.recipes.resolving import read_given, resolve_recipe
 
 ROOT = Path(__file__).parent.parent
 SETTINGS = {
@@ -33,11 +34,21 @@ SHALLOW_LSTNET = SMALL_TRANSFORMER | {
     "architecture.encoder_layers": 1,
     "architecture.fusion": "sum",
 }
+SMALL_MERGE = {
+    f"architecture.{name}": 16
+    for name in ("image_width", "embedding_width", "text_units", "text_width", "merge_units")
+}
 
 
 def experiment(out, settings=None, model="own", **arguments):
     importlib.import_module("tests.own_model")
+    if "init_from" in arguments:
+        arguments.setdefault("data", "demo")
     return kc.Experiment(model, out=out, settings=SETTINGS | (settings or {}), **arguments)
+
+
+def recipe_of(config=None, changes=None):
+    return resolve_recipe(read_given(config, changes or {}))
 
 
 def train_arguments(out, settings=None, model="own"):
@@ -72,7 +83,7 @@ def write_table(folder, rows):
 
 
 def copy_of_demo(folder, reword=lambda example: example.captions, per_split=12):
-    """Some demo pictures in a folder of their own, as a user's data set."""
+    """Some demo images in a folder of their own, as a user's data set."""
     folder.mkdir(exist_ok=True)
     demo, rows = kc.load_dataset("demo"), []
     for split in ("train", "val", "test"):
@@ -83,7 +94,7 @@ def copy_of_demo(folder, reword=lambda example: example.captions, per_split=12):
 
 
 def sidecar_folder(folder):
-    """Demo pictures with a text file each, and no split."""
+    """Demo images with a text file each, and no split."""
     copy_of_demo(folder).unlink()
     for number, picture in enumerate(sorted(folder.iterdir())):
         picture = picture.rename(folder / f"{number}.png")

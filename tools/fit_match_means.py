@@ -1,4 +1,4 @@
-"""Compute the mean vectors that match scores are centred on: python tools/fit_match_means.py DATA
+"""Compute the mean vectors that match scores are centered on: python tools/fit_match_means.py DATA
 
 The package's are from the first 500 training pictures of coco6k, and the first caption of each.
 """
@@ -8,7 +8,6 @@ import argparse
 import numpy as np
 
 from keras_caption.data import load_dataset
-from keras_caption.inference.match_evaluation import picture_vectors
 from keras_caption.inference.matching import Matcher
 from keras_caption.metrics.match import MEANS, unit
 
@@ -20,7 +19,7 @@ def main() -> None:
     parser.add_argument("data", help="everyday photographs with captions, in any known layout")
     examples = load_dataset(parser.parse_args().data).split("train")[:PICTURES]
     matcher = Matcher()
-    pictures, _ = picture_vectors(matcher, examples)
+    pictures, _ = matcher.vectors_of_examples(examples)
     texts = matcher.text_vectors([example.captions[0] for example in pictures])
     sides = np.array([list(pictures.values()), texts])
     np.save(MEANS, unit(sides).mean(axis=1).astype(np.float32))

@@ -25,8 +25,8 @@ from keras_caption.decoding.settings import Decoding
 from keras_caption.models import create_model
 from keras_caption.text import END, PAD, SPECIAL_COUNT
 from keras_caption.training.devices import Devices
-from keras_caption.training.optimizers import build_optimizer
 from keras_caption.training.settings import Runtime
+from keras_caption.training.stage import build_optimizer
 from keras_caption.training.updater import Updater
 
 RECIPES = {

@@ -1,4 +1,4 @@
-"""Replay what `export.py` wrote on JAX's default device, and compare it with the CPU's results.
+"""Refit what `export.py` wrote on JAX's default device, and compare it with the CPU's results.
 
     python benchmarks/replay/run.py FOLDER
 

@@ -47,11 +47,11 @@ def decode(
 def decode_trained(model: str, photos: str, forced: bool) -> Work:
     """A trained model's search, on the features of 50 photographs."""
     from keras_caption import Captioner
-    from keras_caption.inference.evaluation import features_for
+    from keras_caption.features.extraction import extract_features
 
     captioner, paths = Captioner.load(model), sorted(Path(photos).iterdir())[:50]
     examples = [Example(path.name, path.name, path, (), "val") for path in paths]
-    (store,), _ = features_for(captioner, examples)
+    store, _ = extract_features(examples, *captioner.backend.backbone_specs())
     features = [store.read(examples)]
     steps = captioner.decoding().max_length
     decoding = captioner.decoding(beam_size=shapes.BEAM, min_length=steps if forced else 1)

@@ -9,13 +9,14 @@ import numpy as np
 from PIL import Image
 
 from keras_caption.data import demo
-from keras_caption.images import find_images, load_image
+from keras_caption.folders import find_images
+from keras_caption.images import load_image
 
 COUNT, LARGE_COUNT, LARGE_SIZE = 200, 48, (4000, 3000)
 
 
 def folders(source: Path | None, parent: Path) -> tuple[str, str]:
-    """JPEG files of the pictures in `source`, repeated as needed: as they are, and at 12 MP."""
+    """JPEG files of the images in `source`, repeated as needed: as they are, and at 12 MP."""
     usual, large = parent / "photos", parent / "large"
     if not usual.exists():
         usual.mkdir(parents=True)

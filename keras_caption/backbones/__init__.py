@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_caption.backbones import named  # noqa: F401 - it registers the built-in ones
-from keras_caption.backbones.registry import list_backbones, register_backbone
-from keras_caption.backbones.resolving import resolve_backbone
+from keras_caption.backbones.registry import list_backbones, register_backbone, resolve_backbone
 from keras_caption.backbones.spec import BackboneSpec
 from keras_caption.errors import ConfigError, suggestion
 
@@ -24,6 +22,7 @@ __all__ = [
 
 
 def check_precision(precision: str) -> str:
+    """Return `precision`, or refuse one that no backbone computes in."""
     if precision not in PRECISIONS:
         raise ConfigError(f"Unknown precision '{precision}'. {suggestion(precision, PRECISIONS)}")
     return precision

@@ -1,11 +1,15 @@
-"""Finding a backbone's files, in a local folder or on the Hugging Face hub."""
+"""A pretrained backbone's files, in a local folder or on the Hugging Face hub."""
 
 import json
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from keras_caption.backbones.checksums import remembered_checksums
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from keras_caption.checksums import memoized
 from keras_caption.errors import ConfigError, StorageError, reported_as
 
 CONFIG = "config.json"
@@ -37,7 +41,7 @@ class PretrainedFiles:
             return dict(json.loads(path.read_bytes()))
 
     def preprocessing(self, **defaults: Any) -> dict[str, Any]:
-        """How a model saved by transformers wants its pixels, as fields of `BackboneSpec`."""
+        """Return the preprocessing of a transformers model, as fields of `BackboneSpec`."""
         pixels = defaults | self.settings(PREPROCESSOR)
         return {
             "resampling": RESAMPLINGS[pixels["resample"]],
@@ -57,7 +61,7 @@ class PretrainedFiles:
     def checksum(self) -> str:
         path = self.file(WEIGHTS)
         unreadable = reported_as(StorageError, f"Cannot read {path}", OSError)
-        with unreadable, remembered_checksums("weights") as checksum_of:
+        with unreadable, memoized("weights") as checksum_of:
             return checksum_of(path)
 
     def _from_hub(self, name: str) -> Path:
@@ -86,3 +90,34 @@ class PretrainedFiles:
                 f"copy the files of https://huggingface.co/{self.source} into a folder, and give "
                 "that folder as the backbone: --backbone, or --backbone-weights with a saved model."
             ) from error
+
+
+class Weights:
+    """The tensors of one file, read one at a time, under the names that `rename` gives them."""
+
+    def __init__(self, path: Path, rename: Callable[[str], str]) -> None:
+        self.path = path
+        failure = f"The weights in {path} are damaged"
+        with reported_as(StorageError, failure, OSError, SafetensorError):
+            # Mapped into memory, each tensor that was read would count twice while loading.
+            self._file = safe_open(path, framework="numpy", backend="pread")
+        stored_names = self._file.keys()
+        self.names = {rename(stored): stored for stored in stored_names}
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(self._file.get_slice(self._stored(name)).get_shape())
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._file.get_tensor(self._stored(name)).astype(np.float32, copy=False)
+
+    def rows(self, name: str, indices: Iterable[int]) -> np.ndarray:
+        """Read some rows of a table that is too large to load."""
+        # Only a mapped file is sliced without reading the whole tensor.
+        with safe_open(self.path, framework="numpy") as mapped:
+            table = mapped.get_slice(self._stored(name))
+            return np.concatenate([table[row : row + 1] for row in indices], dtype=np.float32)
+
+    def _stored(self, name: str) -> str:
+        if name not in self.names:
+            raise StorageError(f"{self.path} is no supported backbone: it lacks '{name}'.")
+        return self.names[name]

@@ -10,11 +10,11 @@ from keras import ops
 from tokenizers import Tokenizer
 
 from keras_caption import hardware
-from keras_caption.backbones.families.siglip import FLAVOUR
-from keras_caption.backbones.layer import LoadedLayer
+from keras_caption.backbones.backbone import LoadedLayer
+from keras_caption.backbones.pretrained import Weights
 from keras_caption.backbones.spec import BackboneSpec
 from keras_caption.backbones.transformer import EncoderBlock, Linear, block_places, pair
-from keras_caption.backbones.weights import Weights
+from keras_caption.backbones.vit import VARIANTS
 from keras_caption.contract import Tensor
 from keras_caption.errors import StorageError, reported_as
 from keras_caption.progress import warn
@@ -22,7 +22,7 @@ from keras_caption.progress import warn
 TOKENIZER = "tokenizer.json"
 EMBEDDINGS = "embeddings.token_embedding.weight"
 # More than fill the tower's positions. Cutting here spares tokenizing the rest of a huge text.
-MOST_CHARACTERS = 4096
+MAX_CHARACTERS = 4096
 
 
 class TextEncoder:
@@ -48,7 +48,7 @@ class TextEncoder:
         )
 
     def tokens(self, texts: Sequence[str]) -> np.ndarray:
-        """Ids (B, 64) as the tower was trained on them: lower case, an end token, and padding."""
+        """Return ids (B, 64) as the tower was trained on: lower case, end token, padding."""
         cleaned = [_cleaned(text) for text in texts]
         encodings = [self._tokenizer.encode(text) for text in cleaned]
         for text, encoding in zip(cleaned, encodings, strict=True):
@@ -57,7 +57,7 @@ class TextEncoder:
         return np.array([encoding.ids for encoding in encodings])
 
     def vectors(self, texts: Sequence[str]) -> np.ndarray:
-        """float32 (B, width), not normalised."""
+        """Return the texts' float32 vectors (B, width), not normalized."""
         tokens = self.tokens(texts)
         used, places = np.unique(tokens.ravel(), return_inverse=True)
         rows = self._weights.rows(EMBEDDINGS, used.tolist())
@@ -73,9 +73,9 @@ class TextTower(LoadedLayer):
     def __init__(self, weights: Weights, heads: int, precision: str) -> None:
         super().__init__(precision)
         positions = weights["embeddings.position_embedding.weight"]
-        self.positions = self.hold(positions, "float32")
+        self.positions = self.add_loaded_weight(positions, "float32")
         self.blocks = [
-            EncoderBlock(weights, place, FLAVOUR, heads, len(positions), precision)
+            EncoderBlock(weights, place, VARIANTS["siglip"], heads, len(positions), precision)
             for place in block_places(weights)
         ]
         self.head = Linear(pair(weights, "head"), "float32", pair(weights, "final_layer_norm"))
@@ -85,7 +85,7 @@ class TextTower(LoadedLayer):
         x = ops.reshape(embedded + self.positions, (-1, width))
         for block in self.blocks:
             x = block(x)
-        return self.head(FLAVOUR.standardise(ops.reshape(x, (-1, length, width))[:, -1]))
+        return self.head(VARIANTS["siglip"].standardize(ops.reshape(x, (-1, length, width))[:, -1]))
 
 
 def _read_tokenizer(path: Path, words: int, length: int) -> Tokenizer:
@@ -100,6 +100,6 @@ def _read_tokenizer(path: Path, words: int, length: int) -> Tokenizer:
 
 
 def _cleaned(text: str) -> str:
-    """Spaces and line breaks are tokens of their own, and lone surrogates cannot be tokenized."""
-    text = " ".join(text.split())[:MOST_CHARACTERS].encode(errors="replace").decode()
+    """Collapse whitespace, which would become tokens, and replace lone surrogates."""
+    text = " ".join(text.split())[:MAX_CHARACTERS].encode(errors="replace").decode()
     return unicodedata.normalize("NFC", text).lower()

@@ -1,164 +1,170 @@
-"""What a backbone is, exactly enough to get the same features anywhere. No TensorFlow."""
+"""A backbone's description, exact enough to give the same features anywhere. No TensorFlow.
 
-import dataclasses
-import hashlib
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+Each family of backbones is a module that is named in `FAMILIES`, and that defines:
+
+    read_settings(files, config)     the fields of `BackboneSpec` that the published settings decide
+    weight_name(stored)              the name under which the module reads a stored tensor
+    measure(weights, image_size)     the side and the channels of the tower's output
+    Tower(weights, spec, precision)  a layer: normalized pixels (B, S, S, 3) -> (B, side, side, C)
+    count_blocks(weights)            how many blocks can be trained
+
+and, if any can:
+
+    cut(weights, image_size, n)      the shape that enters the last n blocks, and that place's name
+    Top(weights, spec, precision)    a trainable layer, from `spec.cut` on. `Tower` then stops there
+"""
+
+import importlib
 from pathlib import Path
-from types import NoneType
-from typing import Any
+from types import ModuleType
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from keras_caption.backbones.families import FAMILIES, TRANSFORMERS, load_family
-from keras_caption.backbones.pretrained import RESAMPLINGS, WEIGHTS, PretrainedFiles
-from keras_caption.backbones.registry import LARGEST_IMAGE_SIZE
-from keras_caption.backbones.weights import Weights
-from keras_caption.errors import ConfigError, StorageError
+import pydantic
+from pydantic import Field
 
-LARGEST = {"image_size": LARGEST_IMAGE_SIZE, "grid": 64, "channels": 16_384, "attention_heads": 256}
-# Stored and hashed only where they are set, so other files and fingerprints stay as they were.
-LATER_FIELDS = ("pooled", "probe", "cut")
+from keras_caption.backbones.pretrained import RESAMPLINGS, WEIGHTS, PretrainedFiles, Weights
+from keras_caption.checksums import checksum
+from keras_caption.errors import ConfigError, StorageError, needing_tensorflow
+from keras_caption.settings import Settings
 
 
-@dataclass(frozen=True)
-class Cut:
+class Family(NamedTuple):
+    """A family's module, and a pattern for the "architecture" or "model_type" of its configs."""
+
+    module: str
+    kinds: str | None = None
+
+
+FAMILIES = {
+    # Not resnet50d, resnetblur50 and the like: some of their steps leave no trace in the weights.
+    "resnet": Family("resnet", r"resnet|(wide_)?resnet\d+(_2)?|resnext\d+_\d+x\d+d"),
+    "siglip": Family("vit", r"siglip(_vision_model)?"),
+    "vit": Family("vit", "vit"),
+    "dinov2": Family("vit", "dinov2"),
+    "patches": Family("patches"),
+    "custom": Family("custom"),
+}
+# Stored and hashed only when set, so that the fingerprints of existing caches stay valid.
+OPTIONAL_FIELDS = ("pooled", "probe", "cut")
+
+Size = Annotated[int, Field(strict=True, ge=1)]
+ImageSize = Annotated[Size, Field(le=1024)]
+Resampling = Literal[RESAMPLINGS]  # type: ignore[valid-type]
+Mean = Annotated[float, Field(ge=-255, le=255)]
+Deviation = Annotated[float, Field(gt=0, le=255)]
+
+
+def load_family(name: str) -> ModuleType:
+    """Import a family's module, which starts TensorFlow."""
+    with needing_tensorflow():
+        return importlib.import_module(f"keras_caption.backbones.{FAMILIES[name].module}")
+
+
+class Cut(Settings):
     """Where a backbone's frozen part ends. The model holds the rest, and trains it.
 
     Attributes:
-        blocks: How many follow.
-        shape: Of one image's input to them.
+        blocks: The number of blocks that follow.
+        shape: The shape of one image's input to them.
         place: The first of them by its weights' name, or in a Keras model the layer before it.
     """
 
-    blocks: int
-    shape: tuple[int, ...]
+    blocks: Size
+    shape: tuple[Size, ...]
     place: str
 
-    def is_sound(self) -> bool:
-        are_sizes = all(type(size) is int and size > 0 for size in (self.blocks, *self.shape))
-        return are_sizes and isinstance(self.place, str)
 
-
-@dataclass(frozen=True)
-class BackboneSpec:
+class BackboneSpec(Settings):
     """The identity of a backbone's features. Every saved model holds one.
 
     Attributes:
-        name: As the user gave it.
-        family: The name of a file in `families/`.
-        source: A hub id or an absolute folder. None where there is no file of weights.
+        name: The name, hub id or folder that the user gave.
+        family: A key of `FAMILIES`.
+        source: A hub id or an absolute folder. None if there is no weights file.
         revision: The commit of a hub id.
-        checksum: SHA-256 of the weights file, or of a registered Keras model's weights.
-        image_size: Pictures are squashed to this many pixels a side.
+        checksum: The SHA-256 of the weights file, or of a registered Keras model's weights.
+        image_size: Images are resized to this many pixels per side.
         resampling: The name of Pillow's filter for that.
-        mean: Subtracted from pixels in 0-1, per colour.
+        mean: Subtracted from pixels in 0-1, per color.
         std: Divides them after that.
-        grid: Features are pooled to this many cells a side.
-        channels: The backbone's numbers per cell.
+        grid: Features are pooled to this many cells per side.
+        channels: The backbone's channels per cell.
         attention_heads: For Transformers, whose weights do not show it.
-        pooled: Each cell is followed by SigLIP's vector of the whole picture, which is as long.
-        probe: For a registered Keras model, a few numbers from its features of a fixed picture.
+        pooled: Each cell is followed by SigLIP's vector of the whole image, which is as long.
+        probe: For a registered Keras model, a few numbers from its features of a fixed image.
         cut: Set if its last blocks are trained. Its features are then their inputs.
     """
 
     name: str
-    family: str
-    source: str | None
-    revision: str | None
-    checksum: str | None
-    image_size: int
-    resampling: str
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    grid: int
-    channels: int
-    attention_heads: int | None = None
-    pooled: bool = False
-    probe: tuple[int, ...] = ()
+    family: Literal[tuple(FAMILIES)]  # type: ignore[valid-type]
+    source: str | None = None
+    revision: str | None = None
+    checksum: str | None = None
+    image_size: ImageSize = 224
+    resampling: Resampling = "bilinear"
+    mean: tuple[Mean, Mean, Mean] = (0.5, 0.5, 0.5)
+    std: tuple[Deviation, Deviation, Deviation] = (0.5, 0.5, 0.5)
+    grid: Annotated[Size, Field(le=64)]
+    channels: Annotated[Size, Field(le=16_384)]
+    attention_heads: Annotated[Size, Field(le=256)] | None = None
+    pooled: pydantic.StrictBool = False
+    probe: tuple[Annotated[int, Field(strict=True, gt=-(10**6), lt=10**6)], ...] = ()
     cut: Cut | None = None
 
-    def __post_init__(self) -> None:
-        # A model file from anywhere can hold any values here.
-        soundness = {
-            "name": isinstance(self.name, str),
-            "family": self.family in FAMILIES,
-            "source": isinstance(self.source, str if FAMILIES.get(self.family) else NoneType),
-            "revision": isinstance(self.revision, str | None),
-            "resampling": self.resampling in RESAMPLINGS,
-            "mean": len(self.mean) == 3 and all(abs(value) <= 255 for value in self.mean),
-            "std": len(self.std) == 3 and all(0 < value <= 255 for value in self.std),
-            "pooled": self.pooled is False or (self.pooled is True and self.family == "siglip"),
-            "probe": all(type(value) is int and abs(value) < 10**6 for value in self.probe),
-            "cut": self.cut is None or (isinstance(self.cut, Cut) and self.cut.is_sound()),
-        }
-        for part, sound in soundness.items():
-            if not sound:
-                raise StorageError(f"The backbone {self.name!r:.80} has no valid {part}.")
-        for part, largest in LARGEST.items():
-            size = getattr(self, part)
-            is_needed = part != "attention_heads" or self.family in TRANSFORMERS
-            if (is_needed or size is not None) and not (type(size) is int and 1 <= size <= largest):
-                raise StorageError(
-                    f"The {part} of the backbone {self.name!r:.80} must be a whole number "
-                    f"from 1 to {largest:,}, not {size!r:.30}."
-                )
+    @pydantic.model_validator(mode="after")
+    def _fits_family(self) -> Self:
+        module, kinds = FAMILIES[self.family]
+        if (self.source is None) != (kinds is None):
+            raise ValueError(f"the source does not fit the family '{self.family}'.")
+        if module == "vit" and not self.attention_heads:
+            raise ValueError("a Transformer needs attention_heads.")
+        if self.pooled and self.family != "siglip":
+            raise ValueError("only SigLIP can be pooled.")
+        return self
+
+    @pydantic.model_serializer(mode="wrap")
+    def _without_unset(self, serialize: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = serialize(self)
+        return {key: value for key, value in fields.items() if key not in OPTIONAL_FIELDS or value}
 
     @property
     def grid_shape(self) -> tuple[int, int, int]:
-        """Of what the whole backbone gives for one image."""
+        """The shape of the whole backbone's output for one image."""
         return (self.grid, self.grid, self.channels * (1 + self.pooled))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one image's features."""
+        """The shape of one image's features."""
         return self.cut.shape if self.cut else self.grid_shape
 
     @property
     def trainable_blocks(self) -> int:
+        """The number of last blocks that train with the model."""
         return self.cut.blocks if self.cut else 0
 
     @property
     def convolves(self) -> bool:
-        """If so, give a CPU two pictures for one: on AVX2, oneDNN takes 100 times longer on one."""
+        """Whether a CPU should get a lone image twice: on AVX2, oneDNN is 100x slower on one."""
         return self.family in ("resnet", "custom")
 
     @property
     def fingerprint(self) -> str:
-        """Equal for specs that give equal features, whatever their name and source.
+        """A hash that is equal for specs with equal features, whatever their name and source.
 
-        Caches and runs store it, so a field that is added later must leave it as it is.
+        Caches and runs store it, so a new field belongs in `OPTIONAL_FIELDS`.
         """
-        network = ("family", "checksum", "attention_heads", "grid", "channels")
-        pixels = ("image_size", "resampling", "mean", "std")
-        essence = {field: getattr(self, field) for field in network + pixels}
-        essence |= {key: value for key, value in self.to_dict().items() if key in LATER_FIELDS}
-        digest = hashlib.sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()
-        return f"{self.family}-{digest[:16]}"
-
-    def to_dict(self) -> dict[str, Any]:
-        stored = dataclasses.asdict(self) | {"mean": list(self.mean), "std": list(self.std)}
-        return {key: value for key, value in stored.items() if key not in LATER_FIELDS or value}
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "BackboneSpec":
-        try:
-            fields = {**stored, "mean": tuple(stored["mean"]), "std": tuple(stored["std"])}
-            fields["probe"] = tuple(fields.get("probe", ()))
-            if cut := fields.get("cut"):
-                fields["cut"] = Cut(**{**cut, "shape": tuple(cut["shape"])})
-            return cls(**fields)
-        except (KeyError, TypeError) as error:
-            raise StorageError(f"The backbone's description is damaged: {error!r}.") from error
+        fields = self.model_dump(mode="json", exclude={"name", "source", "revision"})
+        return f"{self.family}-{checksum(_sorted(fields), 16)}"
 
     def files(self, folder: str | Path | None = None) -> PretrainedFiles:
-        """Those in `folder` if given, or else those of the source."""
+        """Return those in `folder` if given, or else those of the source."""
         if folder is not None:
             return PretrainedFiles(str(Path(folder).expanduser().resolve()))
         assert self.source is not None
         return PretrainedFiles(self.source, self.revision)
 
     def find_weights(self, folder: str | Path | None = None) -> Path | None:
-        """The weights file, from `folder` if given, once its checksum is known to be right."""
+        """Find the weights file, in `folder` if given, and verify its checksum."""
         if self.source is None:
             return None
         files = self.files(folder)
@@ -170,7 +176,7 @@ class BackboneSpec:
         return files.file(WEIGHTS)
 
     def open_weights(self, folder: str | Path | None = None) -> Any:
-        """What its family builds layers from, once that is known to fit this description."""
+        """Open the weights, and check that they fit this description."""
         if self.family == "custom" and folder is not None:
             raise ConfigError(
                 f"The backbone '{self.name}' gets its weights from its builder, not from {folder}. "
@@ -189,8 +195,12 @@ class BackboneSpec:
             )
         # A Keras model is cut by the name of a layer, whatever its builder now calls a block.
         if self.cut and self.family != "custom":
-            blocks, shape, place = dataclasses.astuple(self.cut)
+            blocks, shape, place = self.cut.blocks, self.cut.shape, self.cut.place
             is_within = blocks <= family.count_blocks(weights)
             if not is_within or family.cut(weights, self.image_size, blocks) != (shape, place):
                 raise StorageError(f"The backbone '{self.name}' has no such {blocks} last blocks.")
         return weights
+
+
+def _sorted(fields: dict[str, Any]) -> dict[str, Any]:
+    return {k: _sorted(v) if isinstance(v, dict) else v for k, v in sorted(fields.items())}

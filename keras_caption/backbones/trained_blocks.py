@@ -1,5 +1,6 @@
 """A captioning model with a backbone's last blocks in front of it, so that the two train as one."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,16 @@ import keras
 from keras import ops
 
 from keras_caption import hardware
-from keras_caption.backbones.augmented import Augmented
-from keras_caption.backbones.families import load_family
-from keras_caption.backbones.pooling import adaptive_average_pool
-from keras_caption.backbones.spec import BackboneSpec
+from keras_caption.backbones.backbone import adaptive_average_pool
+from keras_caption.backbones.spec import BackboneSpec, load_family
 from keras_caption.contract import CaptionModel, Memory, State, Tensor
 
 
 class WithBlocks(CaptionModel):
-    """`encode` runs `blocks`, pools their grid and hands it to `model`, which does all the rest.
+    """A model whose `encode` first runs `blocks` and pools their grid. `model` does the rest.
 
     Attributes:
-        learning_rate_scale: The blocks' share of an optimizer's rate. See `slow_down`.
+        learning_rate_scale: The blocks' share of an optimizer's rate. See `scale_block_rate`.
     """
 
     learning_rate_scale = 1.0
@@ -30,58 +29,62 @@ class WithBlocks(CaptionModel):
         # It takes float32 in any precision: a Transformer's running sum must not be rounded.
         super().__init__(model.vocabulary_size, backbone.shape, model.max_length, dtype="float32")
         self.backbone, self.blocks, self.model, self.built = backbone, blocks, model, True
+        self.computed_grid_shape = backbone.grid_shape
 
     @classmethod
     def of(
         cls, backbone: BackboneSpec, model: CaptionModel, folder: str | Path | None = None
     ) -> "WithBlocks":
-        """With the published blocks, in the precision of `model`. `folder` has a copy of them."""
+        """Put the published blocks in front of `model`. `folder` may hold a copy of them."""
         weights, precision = backbone.open_weights(folder), model.dtype_policy.name
         return cls(backbone, load_family(backbone.family).Top(weights, backbone, precision), model)
 
-    def grid(self, inputs: Tensor) -> Tensor:
-        """(B, *feature_shape) -> float32 (B, H, W, C), as a frozen backbone would give it."""
+    def to_grid(self, inputs: Tensor) -> Tensor:
+        """Map (B, *feature_shape) to the float32 grid (B, H, W, C) of the whole backbone."""
         cells = self.blocks(ops.cast(inputs, "float32"))
         return adaptive_average_pool(ops.cast(cells, "float32"), self.backbone.grid)
 
-    def encode(self, features: Tensor | Augmented, training: bool = False) -> Memory:
+    def encode(self, features: Tensor, training: bool = False) -> Memory:
+        # In training, the features come with the augmentation to apply to their grid.
         inputs, *changes = features if isinstance(features, tuple) else (features,)
         if inputs.shape[0] in (None, 1) and self.backbone.convolves and not hardware.gpus():
             count = ops.shape(inputs)[0]
             inputs = ops.concatenate([inputs, inputs[: ops.maximum(2 - count, 0)]])
-            grid = self.grid(inputs)[:count]
+            grid = self.to_grid(inputs)[:count]
         else:
-            grid = self.grid(inputs)
+            grid = self.to_grid(inputs)
         if changes:
             (windows, channel_scales), (side, _, channels) = changes, self.backbone.grid_shape
             cells = ops.matmul(windows, ops.reshape(grid, (-1, side * side, channels)))
             grid = ops.reshape(cells * channel_scales[:, None], (-1, side, side, channels))
         return self.model.encode(ops.cast(grid, self.model.compute_dtype), training=training)
 
-    def slow_down(self, optimizer: keras.optimizers.Optimizer) -> None:
-        """Make `optimizer` move the blocks at `learning_rate_scale` times its rate.
+    def without_blocks(self) -> CaptionModel:
+        return self.model
 
-        Smaller gradients would not do that, since Adam and RMSprop divide by their size.
-        """
+    def block_weights(self) -> list[keras.Variable]:
+        return list(self.blocks.weights)
+
+    def scale_block_rate(self, optimizer: keras.optimizers.Optimizer) -> None:
+        # Scaling the gradients would do nothing, since Adam and RMSprop divide by their size.
+        # `update_step` is given a Keras variable, or on several devices each replica's copy.
+        values = [weight.value for weight in self.blocks.weights]
+        copies = [copy for value in values for copy in getattr(value, "values", ())]
+        scaled = set(map(id, [*self.blocks.weights, *values, *copies]))
+
+        def update_step(part: Any, gradient: Tensor, variable: Any, rate: Tensor) -> None:
+            if id(variable) in scaled:
+                rate = ops.multiply(rate, self.learning_rate_scale)
+            type(part).update_step(part, gradient, variable, rate)
+
         inner = getattr(optimizer, "inner_optimizer", optimizer)
         for part in getattr(inner, "optimizers", [inner]):
-            part.update_step = self._slowed(part)
-
-    def _slowed(self, optimizer: keras.optimizers.Optimizer) -> Callable[..., None]:
-        # On several devices, `update_step` is given each one's copy. All have the one key.
-        slow = set(map(optimizer._var_key, self.blocks.weights))
-
-        def update_step(gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
-            if optimizer._var_key(variable) in slow:
-                learning_rate = ops.multiply(learning_rate, self.learning_rate_scale)
-            type(optimizer).update_step(optimizer, gradient, variable, learning_rate)
-
-        return update_step
+            part.update_step = functools.partial(update_step, part)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         super().compile(*args, **kwargs)
         if self.optimizer:
-            self.slow_down(self.optimizer)
+            self.scale_block_rate(self.optimizer)
 
     def decode(self, memory: Memory, tokens: Tensor, training: bool = False) -> Tensor:
         return self.model.decode(memory, tokens, training=training)
@@ -129,8 +132,3 @@ class WithBlocks(CaptionModel):
     def get_config(self) -> dict[str, Any]:
         # Only a `ModelSpec` can make the blocks again.
         return self.model.get_config()
-
-
-def without_blocks(model: CaptionModel) -> CaptionModel:
-    """The model that takes the grid, as the registry made it."""
-    return model.model if isinstance(model, WithBlocks) else model

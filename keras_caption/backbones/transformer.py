@@ -1,7 +1,7 @@
 """The encoder blocks of SigLIP, ViT and DINOv2, whose weights all go by SigLIP's names here.
 
 Tokens flow as one matrix (B * tokens, width), the form in which TensorFlow fuses a product with
-its bias and activation. Their running sum and its normalisation stay in float32.
+its bias and activation. Their running sum and its normalization stay in float32.
 """
 
 import itertools
@@ -12,8 +12,8 @@ import numpy as np
 from keras import ops
 
 from keras_caption import hardware
-from keras_caption.backbones.layer import LoadedLayer
-from keras_caption.backbones.weights import Weights
+from keras_caption.backbones.backbone import LoadedLayer
+from keras_caption.backbones.pretrained import Weights
 from keras_caption.contract import Tensor
 
 # The tanh form of GELU is x * sigmoid(GELU_LINEAR * x + GELU_CUBIC * x ** 3).
@@ -25,16 +25,16 @@ Pair = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Flavour:
-    """What a family's weights do not show of its arithmetic."""
+class Variant:
+    """The details of a family's arithmetic that its weights do not show."""
 
     norm_epsilon: float
     gelu: Gelu
 
-    def standardise(self, x: Tensor) -> Tensor:
-        centred = x - ops.mean(x, axis=-1, keepdims=True)
-        variance = ops.mean(ops.square(centred), axis=-1, keepdims=True)
-        return centred * ops.rsqrt(variance + self.norm_epsilon)
+    def standardize(self, x: Tensor) -> Tensor:
+        centered = x - ops.mean(x, axis=-1, keepdims=True)
+        variance = ops.mean(ops.square(centered), axis=-1, keepdims=True)
+        return centered * ops.rsqrt(variance + self.norm_epsilon)
 
 
 class Linear(LoadedLayer):
@@ -56,9 +56,9 @@ class Linear(LoadedLayer):
             kernel, bias = kernel * gain[:, None], bias * gain
         if norm:
             kernel, bias = kernel * norm[0], bias + kernel @ norm[1]
-        self.kernel = self.hold(kernel.T)
+        self.kernel = self.add_loaded_weight(kernel.T)
         self.fuses = precision != "float32" or bool(hardware.gpus())
-        self.bias = self.hold(bias if self.fuses else -bias)
+        self.bias = self.add_loaded_weight(bias if self.fuses else -bias)
 
     def call(self, x: Tensor, gelu: Gelu | None = None) -> Tensor:
         x = ops.matmul(ops.cast(x, self.compute_dtype), self.kernel)
@@ -78,9 +78,12 @@ class TrainableLinear(LoadedLayer):
         self, affine: Pair, precision: str, norm: Pair | None = None, gain: np.ndarray | None = None
     ) -> None:
         super().__init__(precision, trainable=True)
-        self.kernel, self.bias = self.learn(affine[0].T), self.learn(affine[1])
-        self.norm = [self.learn(part) for part in norm or ()]
-        self.gain = None if gain is None else self.hold(gain, "float32")
+        self.kernel, self.bias = (
+            self.add_trainable_weight(affine[0].T),
+            self.add_trainable_weight(affine[1]),
+        )
+        self.norm = [self.add_trainable_weight(part) for part in norm or ()]
+        self.gain = None if gain is None else self.add_loaded_weight(gain, "float32")
 
     def call(self, x: Tensor, gelu: Gelu | None = None) -> Tensor:
         if self.norm:
@@ -99,7 +102,7 @@ class EncoderBlock(LoadedLayer):
         self,
         weights: Weights,
         place: str,
-        flavour: Flavour,
+        variant: Variant,
         heads: int,
         tokens: int,
         precision: str,
@@ -110,7 +113,7 @@ class EncoderBlock(LoadedLayer):
         parts = [pair(weights, f"{place}.self_attn.{part}_proj") for part in "qkv"]
         kernel, bias = (np.concatenate(each) for each in zip(*parts, strict=True))
         width = len(bias) // 3
-        self.flavour, self.heads, self.tokens = flavour, heads, tokens
+        self.variant, self.heads, self.tokens = variant, heads, tokens
         self.head_width = width // heads
         scaled_query = np.repeat(np.array([self.head_width**-0.5, 1, 1], "float32"), width)
         norm1, norm2 = (pair(weights, f"{place}.layer_norm{index}") for index in (1, 2))
@@ -122,9 +125,9 @@ class EncoderBlock(LoadedLayer):
         self.reduce = linear(pair(weights, f"{place}.mlp.fc2"), precision, gain=gain2)
 
     def call(self, x: Tensor) -> Tensor:
-        attended = self._attend(self.qkv(self.flavour.standardise(x)))
+        attended = self._attend(self.qkv(self.variant.standardize(x)))
         x = x + ops.cast(self.merge(attended), "float32")
-        hidden = self.expand(self.flavour.standardise(x), gelu=self.flavour.gelu)
+        hidden = self.expand(self.variant.standardize(x), gelu=self.variant.gelu)
         return x + ops.cast(self.reduce(hidden), "float32")
 
     def _attend(self, qkv: Tensor) -> Tensor:
@@ -137,6 +140,7 @@ class EncoderBlock(LoadedLayer):
 
 
 def activate(x: Tensor, gelu: Gelu | None, fuses: bool) -> Tensor:
+    """Apply the named form of GELU, if any."""
     if gelu == "erf":
         # Keras's own uses erfc, which ONNX lacks. LiteRT knows a GELU by this order of steps.
         return x * 0.5 * (ops.erf(x * 0.5**0.5) + 1)
@@ -146,9 +150,11 @@ def activate(x: Tensor, gelu: Gelu | None, fuses: bool) -> Tensor:
 
 
 def block_places(weights: Weights) -> list[str]:
+    """Return the name prefix of each encoder block."""
     places = (f"encoder.layers.{index}" for index in itertools.count())
     return list(itertools.takewhile(lambda at: f"{at}.mlp.fc1.weight" in weights.names, places))
 
 
 def pair(weights: Weights, place: str) -> Pair:
+    """Return the weight and the bias under a name prefix."""
     return weights[f"{place}.weight"], weights[f"{place}.bias"]

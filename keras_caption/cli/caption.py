@@ -1,33 +1,42 @@
 """`caption`: images and folders in, captions out."""
 
 import argparse
+import codecs
 import contextlib
 import errno
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from keras_caption.cli.caption_formats import FORMAT_OF_SUFFIX, FORMATS, Captioned
-from keras_caption.cli.caption_inputs import find_pictures
-from keras_caption.cli.caption_out import check_results_file, printing_to
-from keras_caption.cli.model_options import (
+from keras_caption.cli.common import (
     add_captioner_arguments,
     add_model_argument,
+    add_postprocessing_arguments,
     add_precision_argument,
     captioner_from,
-    decoding_from,
+    options_from,
+)
+from keras_caption.cli.formats import (
+    FORMAT_OF_SUFFIX,
+    FORMATS,
+    Captioned,
+    check_results_file,
+    printing_to,
 )
 from keras_caption.cli.printing import report_failures
+from keras_caption.data.sidecars import plan_sidecars, write_sidecar
 from keras_caption.errors import ConfigError, DataError, ImageError, StorageError
-from keras_caption.inference.exported import CANNOT_MATCH, ExportedCaptioner, refuse
-from keras_caption.inference.forms import PLACEHOLDER, Form
-from keras_caption.inference.sidecars import free_sidecars, sidecar_paths, write_sidecar
+from keras_caption.folders import images_under
+from keras_caption.inference.options import Candidate, CaptionOptions
 from keras_caption.progress import progress_bar
 
 if TYPE_CHECKING:
-    from keras_caption.captioner import Captioner
+    from keras_caption.inference.keras_backend import KerasBackend
+
+STANDARD_INPUT = "-"
+MAX_LIST_BYTES = 2**28
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,108 +65,129 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     existing.add_argument(
         "--skip-existing", action="store_true", help="pass over images that have a sidecar"
     )
-    parser.add_argument(
-        "--template",
-        default=PLACEHOLDER,
-        metavar="TEXT",
-        help=f"put each caption into this text, as in 'ohwx, {PLACEHOLDER}'",
-    )
-    parser.add_argument("--sentence", action="store_true", help="add a capital and a full stop")
     parser.add_argument("--n-best", type=int, metavar="N", help="captions for each image")
-    parser.add_argument(
-        "--match", action="store_true", help="say how well each caption fits its image, from 0 to 1"
-    )
-    parser.add_argument(
-        "--rerank", action="store_true", help="of several captions, prefer the best match"
-    )
+    add_postprocessing_arguments(parser, "template", "sentence", "match", "rerank")
     parser.add_argument("--attention", type=Path, metavar="DIR", help="draw attention maps here")
     add_precision_argument(parser)
     add_captioner_arguments(parser)
-    # The usual short form of --temperature, which --template would make ambiguous.
-    parser.add_argument("--temp", dest="temperature", type=float, help=argparse.SUPPRESS)
 
 
 def run(args: argparse.Namespace) -> int:
-    args.format = args.format or FORMAT_OF_SUFFIX.get(Path(args.out or "").suffix.lower(), "text")
-    _check_flags(args)
-    args.out = Path(args.out) if args.out else None
-    places = find_pictures(args.paths)
-    failures: list[str] = []
-    if args.format == "sidecar":
-        extension = "txt" if args.sidecar_extension is None else args.sidecar_extension
-        sidecars = sidecar_paths(places, extension, args.out)
-        paths, failures = free_sidecars(sidecars, args.overwrite, args.skip_existing)
-        for path, candidates in _captioned(paths, args, failures) if paths else ():
+    output = args.format or FORMAT_OF_SUFFIX.get(Path(args.out or "").suffix.lower(), "text")
+    _check_flags(args, output)
+    keywords, images = options_from(args), _find_inputs(args.paths)
+    out = Path(args.out) if args.out else None
+    paths, failures = list(images), list[str]()
+    if output == "sidecar":
+        extension = args.sidecar_extension
+        sidecars, failures = plan_sidecars(
+            images, extension, out, args.overwrite, args.skip_existing
+        )
+        if not (paths := list(sidecars)):
+            return report_failures(failures)
+    elif out:
+        models = args.model or []
+        inputs = [*models, *(f"{model}.json" for model in models), *args.plugin, *images]
+        check_results_file(out, args.overwrite, map(Path, inputs))
+
+    captioner = captioner_from(args)
+    options = captioner.options(**keywords)
+    results: Iterable[list[Candidate] | ImageError]
+    if args.attention:
+        backend = captioner.backend.as_keras("give attention maps (--attention)")
+        results = _with_maps(backend, paths, options, args.attention, args.overwrite, failures)
+    else:
+        results = captioner.generate(paths, options)
+    # On a terminal the captions themselves show the progress, and would tear the bar.
+    shows_bar = bool(out) or output not in ("text", "jsonl", "csv") or not sys.stdout.isatty()
+    captioned = _readable(paths, results, failures, shows_bar)
+
+    if output == "sidecar":
+        for path, candidates in captioned:
             with _noted_in(failures):
-                write_sidecar(sidecars[path], candidates, args.overwrite)
-        return report_failures(failures)
-    if args.out:
-        beside_exports = [f"{model}.json" for model in args.model or ()]
-        named = map(Path, [*(args.model or ()), *beside_exports, *args.plugin])
-        check_results_file(args.out, args.overwrite, [*named, *places])
-    results = _captioned(list(places), args, failures)
-    with printing_to(args.out) if args.out else contextlib.nullcontext():
-        FORMATS[args.format](results, args.match)
+                write_sidecar(sidecars[path], (c.caption for c in candidates), args.overwrite)
+    elif out:
+        with printing_to(out):
+            FORMATS[output](_at_least_one(captioned, out, failures), options.match)
+    else:
+        FORMATS[output](captioned, options.match)
     return report_failures(failures)
 
 
-def _check_flags(args: argparse.Namespace) -> None:
-    Form(args.template, args.sentence)
+def _check_flags(args: argparse.Namespace, output: str) -> None:
     if args.out in ("", "-"):
         raise ConfigError(
             f"--out names a file or folder, not '{args.out}'. To print, leave it out."
         )
-    if args.format != "sidecar" and (args.out or "").endswith(("/", os.sep)):
+    if output != "sidecar" and (args.out or "").endswith(("/", os.sep)):
         raise ConfigError(f"{args.out} names a folder. Name a file, or add --format sidecar.")
-    if args.format == "coco" and (args.n_best or 1) > 1:
+    if output == "coco" and (args.n_best or 1) > 1:
         raise ConfigError("COCO's format has one caption an image. For --n-best use jsonl or csv.")
-    if args.format == "sidecar" and args.match:
+    if output == "sidecar" and args.match:
         raise ConfigError("A sidecar holds only captions. For --match use another --format.")
-    if args.format != "sidecar" and (args.skip_existing or args.sidecar_extension is not None):
+    if output != "sidecar" and (args.skip_existing or args.sidecar_extension is not None):
         flag = "--skip-existing" if args.skip_existing else "--sidecar-extension"
         raise ConfigError(f"{flag} needs --format sidecar.")
 
 
-def _captioned(
-    paths: list[Path], args: argparse.Namespace, failures: list[str]
+def _readable(
+    paths: Sequence[Path],
+    results: Iterable[list[Candidate] | ImageError],
+    failures: list[str],
+    shows_bar: bool,
 ) -> Iterator[Captioned]:
-    """Load the model and check the settings now. Caption as the results are asked for."""
-    decoding = decoding_from(args)
-    captioner = captioner_from(args)
-    (captioner.decoding_to_rerank if args.rerank else captioner.decoding)(**decoding)
-    options = {name: getattr(args, name) for name in ("match", "rerank", "template", "sentence")}
-    if not isinstance(captioner, ExportedCaptioner):
-        captioner.backbone_specs()
-    elif args.attention:
-        refuse(captioner.path, "give attention maps (--attention)")
-    elif args.match:
-        refuse(captioner.path, CANNOT_MATCH)
-    if args.attention:
-        results: Iterable[Any] = _with_maps(captioner, paths, options | decoding, args, failures)
-    else:
-        results = captioner.stream(paths, **options, **decoding)
+    """Yield each readable image with its candidates, and add the others to `failures`."""
+    with progress_bar("Captioning", len(paths), "image") as bar:
+        if not shows_bar:
+            bar.close()
+        for path, found in zip(paths, results, strict=True):
+            bar.update()
+            if isinstance(found, ImageError):
+                failures.append(str(found))
+            else:
+                yield path, found
 
-    def readable() -> Iterator[Captioned]:
-        unreadable = 0
-        with progress_bar("Captioning", len(paths), "image") as bar:
-            if args.format in ("text", "jsonl", "csv") and sys.stdout.isatty():
-                bar.close()  # The captions themselves show the progress, and would tear the bar.
-            for path, found in zip(paths, results, strict=True):
-                bar.update()
-                if isinstance(found, ImageError):
-                    failures.append(str(found))
-                    unreadable += 1
-                else:
-                    yield path, found
-        if unreadable == len(paths) and args.out and args.format != "sidecar":
-            raise DataError(f"No image can be read, so {args.out} was not written. {failures[0]}")
 
-    return readable()
+def _at_least_one(
+    captioned: Iterator[Captioned], out: Path, failures: list[str]
+) -> Iterator[Captioned]:
+    if (first := next(captioned, None)) is None:
+        raise DataError(f"No image can be read, so {out} was not written. {failures[0]}")
+    yield first
+    yield from captioned
+
+
+def _with_maps(
+    backend: "KerasBackend",
+    paths: list[Path],
+    options: CaptionOptions,
+    folder: Path,
+    overwrite: bool,
+    failures: list[str],
+) -> Iterable[list[Candidate] | ImageError]:
+    """Like `Captioner.generate`, but write each image's attention maps to `folder` on the way."""
+    from keras_caption.reports.attention import NO_MAPS, AttentionFolder
+
+    backend.backbone_specs()
+    if not backend.has_attention():
+        raise ConfigError(NO_MAPS)
+    maps = AttentionFolder(folder, overwrite, paths)
+
+    def caption(path: Path) -> list[Candidate] | ImageError:
+        try:
+            attention = backend.attention(path, options)
+        except ImageError as error:
+            return error
+        with _noted_in(failures):
+            failures.extend(maps.add(path, attention))
+        return list(attention.candidates)
+
+    return map(caption, paths)
 
 
 @contextlib.contextmanager
 def _noted_in(failures: list[str]) -> Iterator[None]:
-    """A file that cannot be written does not stop the batch, unless no other could be either."""
+    """Add a failed write to `failures` and continue, unless the disk is full."""
     try:
         yield
     except StorageError as error:
@@ -166,28 +196,45 @@ def _noted_in(failures: list[str]) -> Iterator[None]:
         failures.append(str(error))
 
 
-def _with_maps(
-    captioner: "Captioner",
-    paths: list[Path],
-    options: dict[str, Any],
-    args: argparse.Namespace,
-    failures: list[str],
-) -> Iterable[Any]:
-    """Like `Captioner.stream`, but each picture's attention maps are written on the way."""
-    from keras_caption.reports.attention import NO_MAPS
-    from keras_caption.reports.attention_files import AttentionFolder
+def _find_inputs(arguments: Sequence[str]) -> dict[Path, Path]:
+    """Return each image once, with the relative place that it would have in a parallel folder."""
+    places: dict[Path, Path] = {}
+    for argument in arguments:
+        is_listed = argument == STANDARD_INPUT
+        for named in _listed_paths() if is_listed else [Path(argument)]:
+            for path, place in images_under(named).items():
+                places.setdefault(path, _below_current_folder(path, place) if is_listed else place)
+    if not places:
+        sources = ("standard input" if each == STANDARD_INPUT else each for each in arguments)
+        raise DataError(f"There are no images in {', '.join(sources)}.")
+    if not any(map(os.path.exists, places)):
+        raise DataError(f"There is no file or folder {next(iter(places))}.")
+    return places
 
-    if not captioner.has_attention():
-        raise ConfigError(NO_MAPS)
-    folder = AttentionFolder(args.attention, args.overwrite, paths)
 
-    def drawn(path: Path) -> Any:
-        try:
-            attention = captioner.attention(path, **options)
-        except ImageError as error:
-            return error
-        with _noted_in(failures):
-            failures.extend(folder.add(path, attention))
-        return attention.candidates
+def _listed_paths() -> list[Path]:
+    """Return one on each line, or separated by NULs as `find -print0` does."""
+    data = sys.stdin.buffer.read(MAX_LIST_BYTES + 1) if sys.stdin else b""
+    if len(data) > MAX_LIST_BYTES:
+        raise DataError(f"The list on standard input is over {MAX_LIST_BYTES >> 20} MiB long.")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # Windows PowerShell's lists.
+        data = data.decode("utf-16", "replace").encode()
+    data = data.removeprefix(codecs.BOM_UTF8)
+    lines = data.split(b"\0") if b"\0" in data else data.splitlines()
+    paths = [_path_on(os.fsdecode(line)) for line in lines if line.strip()]
+    if paths and not any(map(os.path.exists, paths)):
+        raise DataError(
+            "Standard input must list paths, one a line, but there is no file or folder "
+            f"{paths[0]!s:.200}."
+        )
+    return paths
 
-    return map(drawn, paths)
+
+def _path_on(line: str) -> Path:
+    """Strip spaces and quotes from a path, unless they are part of the file's name."""
+    return Path(line if os.path.lexists(line) else line.strip().strip('"'))
+
+
+def _below_current_folder(path: Path, otherwise: Path) -> Path:
+    absolute = Path(os.path.normpath(path.absolute()))
+    return absolute.relative_to(Path.cwd()) if Path.cwd() in absolute.parents else otherwise

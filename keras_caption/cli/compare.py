@@ -2,7 +2,7 @@
 
 import argparse
 
-from keras_caption.cli.model_options import load_plugins
+from keras_caption.cli.common import load_plugins
 from keras_caption.cli.printing import report_failures
 from keras_caption.cli.train import add_recipe_arguments, recipe_arguments_from
 from keras_caption.progress import note, printable

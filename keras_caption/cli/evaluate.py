@@ -6,15 +6,16 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from keras_caption.cli.data_options import add_data_arguments, data_options_from
-from keras_caption.cli.model_options import (
+from keras_caption.cli.common import (
     add_captioner_arguments,
+    add_data_arguments,
+    add_postprocessing_arguments,
     add_precision_argument,
     captioner_from,
-    decoding_from,
+    data_options_from,
+    options_from,
 )
-from keras_caption.cli.printing import report_failures
-from keras_caption.cli.scores import print_scores
+from keras_caption.cli.printing import print_scores, report_failures
 from keras_caption.cli.tensorflow_start import start_tensorflow
 from keras_caption.data import SPLITS, Dataset, load_dataset
 from keras_caption.data.summary import announce
@@ -65,10 +66,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--features", metavar="FILE", help="HDF5 features, in place of pictures")
     parser.add_argument(
-        "--rerank", action="store_true", help="of several captions, score the best match"
+        "--features", type=Path, metavar="FILE", help="HDF5 features, in place of images"
     )
+    add_postprocessing_arguments(parser, "rerank")
     add_precision_argument(parser)
     add_captioner_arguments(parser)
 
@@ -77,67 +78,40 @@ def run(args: argparse.Namespace) -> int:
     from keras_caption.data.results import results_json
 
     _check_flags(args)
-    result, failures = _score_predictions(args) if args.predictions else _score_model(args)
+    result = _score_predictions(args) if args.predictions else _score_model(args)
     if args.out:
         write_json(args.out, results_json(result.examples, result.captions))
     if args.json:
         print(json.dumps(result.summary(), indent=2))
     else:
         print_scores(result.summary())
-    return report_failures(failures.values())
+    return report_failures(result.failures.values())
 
 
-def _score_predictions(args: argparse.Namespace) -> tuple["Evaluation", dict[str, str]]:
+def _score_predictions(args: argparse.Namespace) -> "Evaluation":
     from keras_caption.data.results import read_results
     from keras_caption.inference.evaluation import evaluate_predictions
-    from keras_caption.inference.match_evaluation import add_match_metrics
     from keras_caption.inference.matching import Matcher
 
-    predictions = read_results(args.predictions)
+    predictions, matcher = read_results(args.predictions), None
     dataset = _dataset(args, args.split)
-    result = evaluate_predictions(
-        dataset, predictions, args.split, _text_metrics(args), args.tokens
+    if _match_metrics(args):
+        start_tensorflow()
+        matcher = Matcher(args.precision or "float32")
+    return evaluate_predictions(
+        dataset, predictions, args.split, args.metrics, args.tokens, matcher
     )
-    if not (names := _match_metrics(args)):
-        return result, {}
-    start_tensorflow()
-    return result, add_match_metrics(result, names, Matcher(args.precision or "float32"))
 
 
-def _score_model(args: argparse.Namespace) -> tuple["Evaluation", dict[str, str]]:
-    from keras_caption.inference import evaluation
-    from keras_caption.inference.exported import ExportedCaptioner, refuse
-    from keras_caption.inference.match_evaluation import add_match_metrics, picture_vectors
+def _score_model(args: argparse.Namespace) -> "Evaluation":
+    from keras_caption.inference.evaluation import evaluate_model
 
-    captioner, split = captioner_from(args), args.split or "test"
-    names, metrics = _match_metrics(args), _text_metrics(args)
-    settle = captioner.decoding_to_rerank if args.rerank else captioner.decoding
-    decoding = settle(**decoding_from(args))
-    if isinstance(captioner, ExportedCaptioner):
-        if args.features:
-            refuse(captioner.path, "take features (--features)")
-        if names:
-            refuse(captioner.path, f"be scored with {names[0]}, which needs TensorFlow")
-        return evaluation.evaluate_export(
-            captioner, _dataset(args, split), split, metrics, args.tokens
-        )
-    dataset = _dataset(args, split)
-    examples = evaluation.examples_of(dataset, split)
-    matcher = captioner.matcher if _matches(args) else None  # A failed download should come first.
-    stores, failures = evaluation.features_for(captioner, examples, args.features)
-    vectors, unreadable = (
-        picture_vectors(matcher, examples) if matcher and args.rerank else (None, {})
+    keywords, split = options_from(args), args.split or "test"
+    captioner = captioner_from(args)
+    options, dataset = captioner.options(**keywords), _dataset(args, split)
+    return evaluate_model(
+        captioner.backend, dataset, split, options, args.features, args.metrics, args.tokens
     )
-    result = evaluation.evaluate_model(
-        captioner, dataset, split, stores, decoding, metrics, args.tokens, rerank_by=vectors
-    )
-    if matcher and names:
-        unreadable = add_match_metrics(result, names, matcher)
-    return result, failures | unreadable
-
-
-def _text_metrics(args: argparse.Namespace) -> list[str] | None:
-    return args.metrics and [name for name in args.metrics if name in METRICS]
 
 
 def _match_metrics(args: argparse.Namespace) -> list[str]:
@@ -189,7 +163,7 @@ def _dataset(args: argparse.Namespace, split: str | None) -> Dataset:
 
 
 def _is_input(out: Path, args: argparse.Namespace, dataset: Dataset) -> bool:
-    """Whether `out` is a file that the command names, or may be read from a folder that it does."""
+    """Return True if the command may read `out`, by name or as part of a folder."""
     from keras_caption.data.results import holds_results
     from keras_caption.data.splits import find_split_lists
 
@@ -197,8 +171,8 @@ def _is_input(out: Path, args: argparse.Namespace, dataset: Dataset) -> bool:
     names += [args.backbone_weights, *args.plugin, *(args.model or ())]
     names += [f"{model}.json" for model in args.model or () if model.lower().endswith(".onnx")]
     named = [Path(name).expanduser() for name in names if name]
-    pictures = [example.path for example in dataset.examples if example.path]
-    if any(path.exists() and out.samefile(path) for path in named + pictures):
+    images = [example.path for example in dataset.examples if example.path]
+    if any(path.exists() and out.samefile(path) for path in named + images):
         return True
     is_inside = any(out.resolve().is_relative_to(path.resolve()) for path in named)
     return bool(is_inside or find_split_lists([out])) and not holds_results(out, dataset)

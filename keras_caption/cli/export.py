@@ -3,11 +3,10 @@
 import argparse
 from pathlib import Path
 
-from keras_caption.cli.model_options import add_captioner_arguments, captioner_from, decoding_from
-from keras_caption.cli.printing import printable
+from keras_caption.cli.common import add_captioner_arguments, captioner_from, options_from
 from keras_caption.errors import DataError
-from keras_caption.images import find_images
-from keras_caption.progress import note
+from keras_caption.folders import find_images
+from keras_caption.progress import note, printable
 
 DIFFERENCES_SHOWN = 5
 
@@ -39,12 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    pictures = find_images(args.check)
-    if args.check and not pictures:
+    images = find_images(args.check)
+    if args.check and not images:
         raise DataError(f"There are no images in {', '.join(args.check)}.")
-    decoding = decoding_from(args)
+    decoding = options_from(args)
     captioner = captioner_from(args)
-    captioner.backbone_specs()
+    captioner.backend.as_keras("be exported again").backbone_specs()
     from keras_caption.export.exporting import export
 
     exported = export(
@@ -52,15 +51,15 @@ def run(args: argparse.Namespace) -> int:
         args.format,
         args.out.expanduser(),
         int8=args.int8,
-        check=pictures,
+        check=images,
         overwrite=args.overwrite,
         **decoding,
     )
-    different = [picture for picture in exported.checked if not picture.same]
-    for picture in different[:DIFFERENCES_SHOWN]:
-        captions = f"'{picture.exported.caption}', not '{picture.python.caption}'"
-        note(printable(f"{picture.name}: {captions}"))
+    different = [image for image in exported.checked if not image.same]
+    for image in different[:DIFFERENCES_SHOWN]:
+        captions = f"'{image.exported.caption}', not '{image.python.caption}'"
+        note(printable(f"{image.name}: {captions}"))
     total = len(exported.checked)
     print(f"Wrote {exported.path} ({exported.megabytes:.1f} MB) and {exported.sidecar}.")
-    print(f"It gives the Python caption for {total - len(different)} of {total} pictures.")
+    print(f"It gives the Python caption for {total - len(different)} of {total} images.")
     return 0

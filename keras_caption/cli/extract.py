@@ -3,8 +3,12 @@
 import argparse
 
 from keras_caption.backbones import PRECISIONS
-from keras_caption.cli.data_options import add_data_arguments, dataset_from
-from keras_caption.cli.model_options import add_plugin_argument, load_plugins
+from keras_caption.cli.common import (
+    add_data_arguments,
+    add_plugin_argument,
+    dataset_from,
+    load_plugins,
+)
 from keras_caption.cli.printing import report_failures
 
 
@@ -20,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--grid", type=int, default=7, metavar="N", help="cells per side (default: 7)"
     )
     parser.add_argument(
-        "--pooled", action="store_true", help="append SigLIP's vector of the whole picture"
+        "--pooled", action="store_true", help="append SigLIP's vector of the whole image"
     )
     parser.add_argument(
         "--trainable-blocks",

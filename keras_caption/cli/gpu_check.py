@@ -10,7 +10,7 @@ COLUMNS = ("Model", "Device", "Cross-entropy, steps/s", "SCST, steps/s", "Loss",
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none, so that every report is of the same work."""
+    """Add none, so that every report is of the same work."""
 
 
 def run(args: argparse.Namespace) -> int:

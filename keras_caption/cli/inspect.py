@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from keras_caption.cli.data_options import add_data_arguments, data_options_from
+from keras_caption.cli.common import add_data_arguments, data_options_from
 from keras_caption.data import Problem, load_dataset
-from keras_caption.data.summary import summarize, unreadable_pictures
+from keras_caption.data.summary import summarize, unreadable_images
 from keras_caption.progress import printable
 
 _SHOWN_OF_EACH_KIND = 5
@@ -19,14 +19,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser, positional=True)
     parser.add_argument("--json", action="store_true", help="print JSON, with every problem")
     parser.add_argument(
-        "--check-images", action="store_true", help="also open every picture, to find damaged ones"
+        "--check-images", action="store_true", help="also open every image, to find damaged ones"
     )
 
 
 def run(args: argparse.Namespace) -> int:
     options = data_options_from(args)
     dataset = load_dataset(args.data, args.images, need_images=args.check_images, **options)
-    unreadable = unreadable_pictures(dataset) if args.check_images else []
+    unreadable = unreadable_images(dataset) if args.check_images else []
     dataset = dataclasses.replace(dataset, problems=(*dataset.problems, *unreadable))
     summary = summarize(dataset)
     if args.json:
@@ -45,9 +45,9 @@ def _describe(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
     each = summary["captions_per_image"]
     per_image = each["min"] if each["min"] == each["max"] else f"{each['min']} to {each['max']}"
     yield "Format", summary["format"]
-    yield "Images", f"{summary['images']:,} ({found} pictures found)"
+    yield "Images", f"{summary['images']:,} ({found} images found)"
     yield "Captions", f"{summary['captions']:,} ({per_image} per image)"
-    yield "Splits", sizes if summary["official_splits"] else f"{sizes} (made here)"
+    yield "Splits", sizes if summary["official_splits"] else f"{sizes} (automatic)"
     if length := summary["caption_length"]:
         spread = "{min} to {max} {unit}, median {median}, 99% within {p99}"
         yield "Length", spread.format(unit=unit, **length)

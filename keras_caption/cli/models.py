@@ -2,7 +2,7 @@
 
 import argparse
 
-from keras_caption.cli.model_options import add_plugin_argument, load_plugins
+from keras_caption.cli.common import add_plugin_argument, load_plugins
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

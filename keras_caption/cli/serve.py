@@ -2,20 +2,20 @@
 
 import argparse
 import contextlib
-import hashlib
 import importlib.util
 import os
 
 from keras_caption import __version__
-from keras_caption.cli.model_options import (
+from keras_caption.checksums import sha256
+from keras_caption.cli.common import (
     add_captioner_arguments,
     add_model_argument,
+    add_postprocessing_arguments,
     add_precision_argument,
     captioner_from,
-    decoding_from,
+    options_from,
 )
 from keras_caption.errors import ConfigError
-from keras_caption.inference.forms import PLACEHOLDER, Form
 from keras_caption.inference.model_file import STARTER, model_path
 from keras_caption.progress import note
 
@@ -23,7 +23,7 @@ TOKEN_VARIABLE = "KERAS_CAPTION_TOKEN"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", nargs="?", metavar="FOLDER", help="pictures to review")
+    parser.add_argument("folder", nargs="?", metavar="FOLDER", help="images to review")
     add_model_argument(parser)
     parser.add_argument("--sidecar-extension", metavar="EXT", help="of FOLDER's text files")
     parser.add_argument(
@@ -42,15 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-upload", type=int, default=50, metavar="MB", help="for one request (default: 50)"
     )
     server.add_argument(
-        "--max-queue", type=int, default=128, metavar="N", help="waiting pictures (default: 128)"
+        "--max-queue", type=int, default=128, metavar="N", help="waiting images (default: 128)"
     )
-    form = parser.add_argument_group("captions", "For requests that do not choose otherwise.")
-    form.add_argument(
-        "--template", default=PLACEHOLDER, metavar="TEXT", help=f"such as 'ohwx, {PLACEHOLDER}'"
-    )
-    form.add_argument("--sentence", action="store_true", help="add a capital and a full stop")
-    form.add_argument("--n-best", type=int, metavar="N", help="captions for each image")
-    form.add_argument("--rerank", action="store_true", help="prefer the best match")
+    parser.add_argument("--n-best", type=int, metavar="N", help="captions for each image")
+    add_postprocessing_arguments(parser, "template", "sentence", "rerank")
     add_precision_argument(parser)
     add_captioner_arguments(parser)
 
@@ -58,9 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "python_multipart"))):
         raise ConfigError("Serving needs the serve extra. In a clone: pip install '.[serve]'")
-    from keras_caption.serving.access import check_token
-    from keras_caption.serving.app import create_app
-    from keras_caption.serving.listening import address_of, listen, server_for
+    from keras_caption.serving.app import address_of, create_app, listen, server_for
+    from keras_caption.serving.guards import check_token
     from keras_caption.serving.review.folder import Folder
     from keras_caption.serving.review.session import Review
     from keras_caption.serving.service import Service
@@ -68,8 +62,7 @@ def run(args: argparse.Namespace) -> int:
     token = (os.environ.get(TOKEN_VARIABLE) or None) if args.token is None else args.token
     check_token(args.host, token)
     _check_flags(args)
-    defaults = decoding_from(args)
-    defaults |= {name: getattr(args, name) for name in ("template", "sentence", "rerank")}
+    defaults = {name: value for name, value in options_from(args).items() if name != "match"}
     with contextlib.ExitStack() as stack:
         # The model loads last, so that a port or a folder which cannot be used is refused at once.
         listener = stack.enter_context(listen(args.host, args.port))
@@ -94,7 +87,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    Form(args.template, args.sentence)
     if min(args.max_upload, args.max_queue) < 1:
         raise ConfigError("--max-upload and --max-queue must be at least 1.")
     if args.rerank and args.match is False:
@@ -104,9 +96,8 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 
 def _model_key(args: argparse.Namespace) -> str:
-    """Changes with all that could change the model's captions, but not with its file's place."""
+    """Return a key that changes with the model's captions, but not with its file's path."""
     parts = [__version__, args.precision or "float32"]
     for given in args.model or [STARTER]:
-        with model_path(given, args.backbone_weights).open("rb") as file:
-            parts.append(hashlib.file_digest(file, "sha256").hexdigest())
+        parts.append(sha256(model_path(given)))
     return " ".join(parts)

@@ -1,3 +1,5 @@
+"""Import TensorFlow for a command."""
+
 import contextlib
 import gc
 import os
@@ -5,12 +7,9 @@ import platform
 import sys
 from collections.abc import Iterator
 
-# Keras and TensorFlow import these if they are installed, for features that no command uses.
-UNUSED_BY_KERAS = ("IPython", "jax", "matplotlib", "pandas", "scipy", "sklearn")
-
 
 def choose_kernels() -> None:
-    """Ask for oneDNN, which TensorFlow leaves off on x86 CPUs without AVX-512 or the like."""
+    """Turn on oneDNN, which TensorFlow leaves off on x86 CPUs without AVX-512 or similar."""
     if platform.machine() == "x86_64" and sys.platform == "linux":
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
@@ -21,13 +20,13 @@ def start_tensorflow() -> None:
     choose_kernels()
     if "tensorflow" in sys.modules:
         return
-    with _without_notices(), _hidden(UNUSED_BY_KERAS), _never_collected():
+    with _without_notices(), _never_collected():
         import keras  # noqa: F401
 
 
 @contextlib.contextmanager
 def _without_notices() -> Iterator[None]:
-    """Drop what TensorFlow's C++ prints before any log level applies, unless the user set one."""
+    """Hide the notices that TensorFlow prints on import, which no log level turns off."""
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         yield
         return
@@ -47,20 +46,8 @@ def _without_notices() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _hidden(packages: tuple[str, ...]) -> Iterator[None]:
-    """Inside the block, those of `packages` that are not yet imported seem not to be installed."""
-    absent = [name for name in packages if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
-    try:
-        yield
-    finally:
-        for name in absent:
-            del sys.modules[name]
-
-
-@contextlib.contextmanager
 def _never_collected() -> Iterator[None]:
-    """Modules live to the end, so spare the collector their many objects, now and at exit."""
+    """Keep the garbage collector away from the many objects of imported modules."""
     gc.disable()
     try:
         yield

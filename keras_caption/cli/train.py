@@ -4,10 +4,13 @@ import argparse
 import shlex
 from typing import TYPE_CHECKING, Any
 
-from keras_caption.cli.data_options import add_data_arguments, data_options_from
-from keras_caption.cli.model_options import add_plugin_argument, load_plugins
-from keras_caption.cli.printing import printable, report_failures
-from keras_caption.cli.scores import print_scores
+from keras_caption.cli.common import (
+    add_data_arguments,
+    add_plugin_argument,
+    data_options_from,
+    load_plugins,
+)
+from keras_caption.cli.printing import print_scores, printable, report_failures
 from keras_caption.progress import note
 
 if TYPE_CHECKING:
@@ -21,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_recipe_arguments(parser)
     parser.add_argument("--init-from", metavar="FILE", help="a saved model to fine-tune")
     parser.add_argument(
-        "--refit", action="store_true", help="then train once more, on the held-out pictures too"
+        "--refit", action="store_true", help="then train once more, on the held-out images too"
     )
     parser.add_argument("--seed", type=int, metavar="N")
     parser.add_argument("--out", metavar="DIR", help="the run folder (default: runs/MODEL)")
-    parser.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+    parser.add_argument("--resume", action="store_true", help="continue from the last checkpoint")
     parser.add_argument("--overwrite", action="store_true", help="replace the run in --out")
 
 
@@ -45,7 +48,7 @@ def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def recipe_arguments_from(args: argparse.Namespace) -> dict[str, Any]:
-    """The arguments of `Experiment` that `add_recipe_arguments` stands for."""
+    """Return the arguments of `Experiment` that `add_recipe_arguments` stands for."""
     from keras_caption.recipes.resolving import parse_assignments
 
     settings = {f"data.{name}": value for name, value in data_options_from(args).items()}
@@ -96,7 +99,7 @@ def _show(finished: "Run", plugins: list[str]) -> None:
     recipe, model_path = finished.recipe, finished.model_path
     if finished.refit_path.exists():
         model_path = finished.refit_path
-        print(f"Saved {model_path}, which has learnt from all the pictures, and so has no scores")
+        print(f"Saved {model_path}, which has learned from all the images, and so has no scores")
     flags = "".join(f" --plugin {shlex.quote(plugin)}" for plugin in plugins)
     if recipe.data.source == "demo":
         start = f"python -m keras_caption.train --model {shlex.quote(recipe.model)}{flags}"

@@ -12,8 +12,12 @@ from keras_caption.comparison.folder import (
     default_folder,
     write_comparison,
 )
-from keras_caption.comparison.grouping import group_sources
-from keras_caption.comparison.outcomes import has_scores, outcome_of_file, outcome_of_run
+from keras_caption.comparison.outcomes import (
+    group_sources,
+    has_scores,
+    outcome_of_file,
+    outcome_of_run,
+)
 from keras_caption.comparison.study import (
     Study,
     find_study,
@@ -21,7 +25,6 @@ from keras_caption.comparison.study import (
     read_study,
     study_of_models,
 )
-from keras_caption.comparison.variants import resolve_variants, resumed_variants
 from keras_caption.comparison.verdicts import judge
 from keras_caption.data import load_dataset
 from keras_caption.errors import ConfigError
@@ -67,7 +70,7 @@ def compare(
         models: In place of `subjects`, the models to train.
         data: As for `Experiment`. Results files are scored against it.
         config: The named recipe or YAML file that every variant starts from.
-        images: The folder of pictures, where they lie elsewhere.
+        images: The folder of images, where they lie elsewhere.
         backbone: A name, hub id or folder, for every variant.
         features: An HDF5 file of features, in place of a backbone.
         settings: Recipe values for every variant, such as `{"scst.epochs": 0}`.
@@ -80,6 +83,9 @@ def compare(
         overwrite: Replace another comparison's tables and report. Runs, and files that `compare`
             did not write, are never replaced.
         verbose: Show progress.
+
+    Returns:
+        A `Comparison`.
 
     Example:
         >>> result = compare(models=["transformer", "lstnet"], seeds=3)  # doctest: +SKIP
@@ -121,7 +127,8 @@ def _compare_study(
     folder: Path | None,
     overwrite: bool,
 ) -> Comparison:
-    from keras_caption.comparison.sweep import Sweep
+    # These start TensorFlow, which comparing finished runs does not need.
+    from keras_caption.comparison.sweep import Sweep, resolve_variants, resumed_variants
 
     if split:
         changes = merged(changes, {"scoring.test": split == "test"})

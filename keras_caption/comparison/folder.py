@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,38 +10,33 @@ from typing import TYPE_CHECKING, Any
 from keras_caption.comparison.verdicts import FORMAT_VERSION
 from keras_caption.errors import DataError, StorageError
 from keras_caption.experiments.run_folder import Run
-from keras_caption.files import check_format_version, write_json, write_text, writing_to
-from keras_caption.reports.comparison_page import comparison_page
-from keras_caption.reports.curves import History
+from keras_caption.files import (
+    check_format_version,
+    is_replaceable,
+    write_json,
+    write_text,
+)
+from keras_caption.reports.curves import History, comparison_curves
 from keras_caption.reports.figure_files import COMPARISON_FIGURES, FOLDER, write_figures
 from keras_caption.reports.latex import as_latex
-from keras_caption.reports.paper_curves import comparison_curves
-from keras_caption.reports.paper_scores import comparison_scores
+from keras_caption.reports.pages import comparison_page
+from keras_caption.reports.score_chart import comparison_scores
 from keras_caption.reports.tables import as_csv, as_markdown
-from keras_caption.text.decoding import read_json
+from keras_caption.text_files import read_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+
 SUMMARY, REPORT = "comparison.json", "report.html"
 TABLES = {"comparison.md": as_markdown, "comparison.csv": as_csv, "comparison.tex": as_latex}
-# How each file begins when a comparison wrote it. Any other file of that name is somebody else's.
-_BEGINNINGS = {
-    SUMMARY: rb'\{\s*"format_version": \d+,\s*"title": .*"verdict_metric": ',
-    REPORT: rb'<!doctype html>.*<p class="kind">keras_caption comparison</p>',
-    "comparison.md": rb"# [^\n]*\s+Scores on the \S+ split of [^\n]* over seeds\.",
-    "comparison.csv": rb"variant,model,seeds,parameters,training_seconds,",
-    "comparison.tex": (
-        rb"\\begin\{table\*?\}\s+\\centering\\small\s[^\n]* "
-        rb"(Scores on the \S+ split of |Runs, size and training time\.)"
-    ),
-}
-_BEGINNING_BYTES = 2**20
+# Each file of a comparison, with its kind in `files.SIGNATURES`.
+FILES = {SUMMARY: SUMMARY, REPORT: "comparison.html", **{name: name for name in TABLES}}
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """What `compare` gives. It prints as its tables.
+    """The result of `compare`. It prints as its tables.
 
     Attributes:
         path: Its folder.
@@ -68,7 +62,11 @@ class Comparison:
         return self.path / REPORT
 
     def figures(self) -> dict[str, "Figure"]:
-        """The matplotlib figures of its `figures/` folder, by name, to show or to change."""
+        """Draw the figures of its `figures/` folder.
+
+        Returns:
+            A dict of matplotlib figures by name, to show or to change.
+        """
         return {**comparison_scores(self.summary), **comparison_curves(_histories(self.runs))}
 
     @property
@@ -81,6 +79,7 @@ class Comparison:
 def write_comparison(
     folder: Path, summary: dict[str, Any], runs: Mapping[str, Sequence[Run]]
 ) -> Comparison:
+    """Write the JSON, the tables, the report and the figures."""
     _refuse_foreign_files(folder)  # Hours of training may have passed since `check_folder`.
     write_json(folder / SUMMARY, summary)
     for name, render in TABLES.items():
@@ -92,7 +91,7 @@ def write_comparison(
 
 
 def report_of(summary: Mapping[str, Any], runs: Mapping[str, Sequence[Run]]) -> str:
-    """The page. A variant with no runs, such as someone's results, appears in the tables only."""
+    """Render the report. A variant with no runs appears only in the tables."""
     details = {name: runs[name][0].details[summary["split"]] for name in filter(runs.get, runs)}
     return comparison_page(summary, _histories(runs), details)
 
@@ -117,7 +116,7 @@ def check_folder(folder: Path, sources: Iterable[Path], overwrite: bool) -> None
 
 
 def default_folder(name: str, sources: Sequence[Path]) -> Path:
-    """Of runs/NAME, runs/NAME-2 and so on, the first that is free or holds this comparison."""
+    """Return the first of runs/NAME, runs/NAME-2, ... that is free or holds this comparison."""
     names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
     folders = (Path("runs", name) for name in names)
     return next(path for path in folders if _is_free(path, sources) and not _foreign_files(path))
@@ -131,20 +130,12 @@ def _refuse_foreign_files(folder: Path) -> None:
 
 
 def _foreign_files(folder: Path) -> list[Path]:
-    paths = (folder / name for name in _BEGINNINGS)
-    return [path for path in paths if os.path.lexists(path) and not _is_ours(path)]
-
-
-def _is_ours(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with writing_to(path), path.open("rb") as file:
-        return bool(re.match(_BEGINNINGS[path.name], file.read(_BEGINNING_BYTES), re.DOTALL))
+    return [folder / name for name in FILES if not is_replaceable(folder / name, FILES[name])]
 
 
 def _is_free(folder: Path, sources: Iterable[Path]) -> bool:
-    """Whether `folder` holds no comparison, or one that some of `sources` were part of."""
-    if not any(os.path.lexists(folder / name) for name in _BEGINNINGS):
+    """Return True if `folder` holds no comparison, or one that some of `sources` were part of."""
+    if not any(os.path.lexists(folder / name) for name in FILES):
         return True
     return bool(_compared_before(folder) & {source.resolve() for source in sources})
 

@@ -18,8 +18,8 @@ from keras_caption.settings import Settings, validated
 
 FORMAT_VERSION = 1
 STUDIES = CONFIGS / "studies"
-MOST_SEEDS = 1000
-LONGEST_FOLDER_NAME = 60
+MAX_SEEDS = 1000
+MAX_FOLDER_NAME = 60
 # YAML reads a key with nothing after it as null.
 RecipeValues = Annotated[dict[str, Any], pydantic.BeforeValidator(lambda v: {} if v is None else v)]
 
@@ -44,7 +44,7 @@ class Study(Settings):
     shared: RecipeValues = Field(default_factory=dict)
     config: str | None = None
     baseline: str | None = None
-    seeds: int = Field(3, ge=1, le=MOST_SEEDS)
+    seeds: int = Field(3, ge=1, le=MAX_SEEDS)
 
     @pydantic.model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -60,7 +60,7 @@ class Study(Settings):
 
 
 @contextlib.contextmanager
-def blaming(source: str | Path) -> Iterator[None]:
+def prefixing_errors(source: str | Path) -> Iterator[None]:
     """Begin the message of any refusal with the file or variant that it concerns."""
     try:
         yield
@@ -69,12 +69,12 @@ def blaming(source: str | Path) -> Iterator[None]:
 
 
 def folder_name(name: str) -> str:
-    """`name` as one plain part of a path, on any file system."""
-    return "-".join(re.findall(r"\w+", name.lower()))[:LONGEST_FOLDER_NAME] or "variant"
+    """Return `name` as one plain part of a path, on any file system."""
+    return "-".join(re.findall(r"\w+", name.lower()))[:MAX_FOLDER_NAME] or "variant"
 
 
 def find_study(name: str) -> Path | None:
-    """The YAML file or named study that `name` stands for, if any."""
+    """Return the YAML file or named study that `name` stands for, if any."""
     for path in (Path(name).expanduser(), STUDIES / f"{name}.yaml", STUDIES / name):
         if path.suffix.lower() in (".yaml", ".yml") and path.is_file():
             return path
@@ -82,13 +82,14 @@ def find_study(name: str) -> Path | None:
 
 
 def read_study(path: Path) -> Study:
+    """Read and check a study file."""
     values = read_yaml(path)
     check_format_version(values.pop("format_version", 1), FORMAT_VERSION, str(path))
     if "variants" not in values:
         raise ConfigError(
             f"{path} is not a study: it has no 'variants'. If it is a recipe, give it as --config."
         )
-    with blaming(path):
+    with prefixing_errors(path):
         study = validated(Study, {"title": path.stem} | values)
         variants = {name: _located(changes, path) for name, changes in study.variants.items()}
         located = _located({"config": study.config, "variants": variants}, path)
@@ -96,6 +97,7 @@ def read_study(path: Path) -> Study:
 
 
 def study_of_models(models: Sequence[str]) -> Study:
+    """Return the study that `--models` stands for."""
     if repeated := [name for name in models if models.count(name) > 1]:
         raise ConfigError(f"'{repeated[0]}' is named twice. For more runs of it, raise --seeds.")
     variants = {name: {"model": name} for name in models}
@@ -103,7 +105,7 @@ def study_of_models(models: Sequence[str]) -> Study:
 
 
 def _located(values: dict[str, Any], study_path: Path) -> dict[str, Any]:
-    """A study's recipes may lie beside it."""
+    """Return a study's recipes may lie beside it."""
     if not values.get("config"):
         return values
     return values | {"config": str(find_recipe(str(values["config"]), study_path.parent))}

@@ -1,4 +1,4 @@
-"""From each variant's outcomes to the content of `comparison.json`."""
+"""Test the variants' differences, and build the content of `comparison.json`."""
 
 import dataclasses
 import statistics
@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from keras_caption.comparison.outcomes import Outcome, check_comparable
-from keras_caption.inference.evaluation import split_caveat
 from keras_caption.metrics import METRICS
 from keras_caption.metrics.significance import POWER, compare_variants, paired_t_test, variant_pairs
+from keras_caption.reports.tables import split_caveat
 
 FORMAT_VERSION = 1
 VERDICT_METRIC = "CIDEr"
@@ -57,7 +57,7 @@ def judge(title: str, variants: Variants, baseline: str | None) -> dict[str, Any
 
 
 def _has_collapsed(outcome: Outcome) -> bool:
-    """Whether it says a few things whatever the image, or nothing that a reference says."""
+    """Return True if it says a few things whatever the image, or nothing that a reference says."""
     images = outcome.images.values()
     said = {image["caption"] for image in images}
     wanted = {tuple(sorted(image["references"])) for image in images}
@@ -93,7 +93,7 @@ def _variant(name: str, seeds: Sequence[Outcome], everyone: Sequence[Outcome]) -
 
 
 def _spread(values: Sequence[Any]) -> dict[str, Any] | None:
-    """None unless every seed has a value: a mean of some would pass for the mean of all."""
+    """Return the mean and deviation over seeds, or None unless every seed has a value."""
     if None in values:
         return None
     std = statistics.stdev(values) if len(values) > 1 else None
@@ -101,13 +101,13 @@ def _spread(values: Sequence[Any]) -> dict[str, Any] | None:
 
 
 def _union(groups: Iterable[Iterable[str]]) -> list[str]:
-    """The names in any group: metrics in their usual order, and others as they come."""
+    """Return the names in any group: metrics in their usual order, and others as they come."""
     names = dict.fromkeys(chain.from_iterable(groups))
     return sorted(names, key=lambda name: METRICS.index(name) if name in METRICS else len(METRICS))
 
 
 def _per_image(variants: Variants, metric: str) -> dict[str, np.ndarray]:
-    """Scores (seeds, images) by variant, on the images that have one throughout. Or nothing."""
+    """Return each variant's scores (seeds, images), on the images that all have a score for."""
     outcomes = list(chain.from_iterable(variants.values()))
     ids = [
         key

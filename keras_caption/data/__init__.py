@@ -1,4 +1,4 @@
-"""Data sets: reading annotations in many layouts, finding their pictures, and splitting them."""
+"""Data sets: reading annotations in many layouts, finding their images, and splitting them."""
 
 from keras_caption.data.dataset import SPLITS, Dataset, Example, Problem
 from keras_caption.data.loading import load_dataset

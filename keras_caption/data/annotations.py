@@ -1,4 +1,4 @@
-"""Where every reader puts what it finds, so that all layouts share one set of checks."""
+"""Collect what the readers find, so that all layouts share one set of checks."""
 
 import unicodedata
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ class Entry:
         id: Its COCO id. Images without one are given theirs once all names are known.
         location: Its file name, led by the folders in which its annotations lie.
         place: Where it was first named.
-        picture: Where it is unpacked, if it lies inside the annotation file.
+        image: Where it is unpacked, if it lies inside the annotation file.
     """
 
     id: str
@@ -48,7 +48,7 @@ class Entry:
     location: str
     place: Place
     split: str | None = None
-    picture: Path | None = None
+    image: Path | None = None
     dropped_splits: tuple[str, ...] = ()
     captions: list[str] = field(default_factory=list)
     caption_numbers: dict[str, object] = field(default_factory=dict)
@@ -75,7 +75,7 @@ class Annotations:
             self.notes.append(message)
 
     def rejects(self, record: Mapping[str, object]) -> bool:
-        """Whether a record is flagged as no real description, as in VizWiz. Those are counted."""
+        """Return True, and count it, if a record is flagged as rejected, as in VizWiz."""
         for name in REJECTION_FLAGS:
             if name in record and str(record[name]).strip().lower() in ("true", "1", "yes"):
                 self.rejected += 1
@@ -85,7 +85,7 @@ class Annotations:
     def add_image(
         self, file_name: str, place: Place, split: str | None = None, coco_id: str = ""
     ) -> Entry:
-        """The entry of this image, which is made when it is first named."""
+        """Return the entry of this image, which is made when it is first named."""
         location = self.implied_folder + file_name
         key = coco_id or location
         entry = self.entries.get(key)
@@ -131,7 +131,7 @@ class Annotations:
         entry.captions.append(caption)
 
     def give_ids(self) -> None:
-        """Call each image that has no COCO id by its file name."""
+        """Use the file name as the id of each image that has no COCO id."""
         unnamed = [entry for entry in self.entries.values() if not entry.id]
         names = shortest_unique_names([entry.location for entry in unnamed])
         for entry in unnamed:
@@ -146,7 +146,7 @@ class Annotations:
                 self.report("duplicate image", entry.place, message)
 
     def usable_entries(self) -> list[Entry]:
-        """The images that have what training or scoring needs. The others are reported."""
+        """Return the images that have what training or scoring needs. The others are reported."""
         entries = self.entries.values()
         has_splits = any(entry.split for entry in entries if entry.captions)
         usable = []
@@ -163,7 +163,7 @@ class Annotations:
 
 
 def clean_caption(text: str, place: Place) -> str:
-    """One line of well-formed text, with single spaces."""
+    """Return one line of well-formed text, with single spaces."""
     if len(text) > MAX_CAPTION_CHARACTERS:
         raise place.error(
             f"a caption has {len(text):,} characters, over the limit of {MAX_CAPTION_CHARACTERS:,}."

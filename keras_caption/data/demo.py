@@ -1,4 +1,4 @@
-"""The `demo` data set: two coloured shapes in a spatial relation, drawn by the program."""
+"""The `demo` data set: two colored shapes in a spatial relation, drawn by the program."""
 
 import random
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from keras_caption.files import cache_root, draft_folder, locked, writing_to
 
 SPLIT_SIZES = {"train": 1200, "val": 100, "test": 100}
 SIDE = 168
-COLOURS = {
+COLORS = {
     "red": (225, 40, 40),
     "green": (30, 190, 60),
     "blue": (40, 70, 230),
@@ -48,9 +48,9 @@ WORDINGS = {
 
 
 class Shape(NamedTuple):
-    """Its centre and radius are shares of the picture's side."""
+    """Its center and radius are shares of the image's side."""
 
-    colour: str
+    color: str
     kind: str
     x: float
     y: float
@@ -58,41 +58,42 @@ class Shape(NamedTuple):
 
 
 class Scene(NamedTuple):
+    """The shapes of one demo image, and its captions."""
+
     shapes: tuple[Shape, ...]
     captions: tuple[str, ...]
 
 
 def scene(file_name: str) -> Scene:
-    """What the demo picture of this name shows."""
+    """Return the scene of the demo image with this name."""
     chance = random.Random(file_name)
     layout = chance.choice(list(WORDINGS))
     shapes = []
-    for colour, place in zip(chance.sample(list(COLOURS), 2), (0.25, 0.75), strict=True):
+    for color, place in zip(chance.sample(list(COLORS), 2), (0.25, 0.75), strict=True):
         along, across = place + chance.uniform(-0.05, 0.05), chance.uniform(0.38, 0.62)
         x, y = (across, along) if layout == "vertical" else (along, across)
-        shapes.append(
-            Shape(colour, chance.choice(list(OUTLINES)), x, y, chance.uniform(0.13, 0.18))
-        )
-    names = [f"{shape.colour} {shape.kind}" for shape in shapes]
+        shapes.append(Shape(color, chance.choice(list(OUTLINES)), x, y, chance.uniform(0.13, 0.18)))
+    names = [f"{shape.color} {shape.kind}" for shape in shapes]
     captions = [wording.format(*names) for wording in chance.sample(WORDINGS[layout], 5)]
     return Scene(tuple(shapes), tuple(captions))
 
 
 def draw(shown: Scene) -> Image.Image:
-    picture = Image.new("RGB", (SIDE, SIDE), "white")
-    pen = ImageDraw.Draw(picture)
+    """Draw a scene."""
+    canvas = Image.new("RGB", (SIDE, SIDE), "white")
+    pen = ImageDraw.Draw(canvas)
     for shape in shown.shapes:
         x, y, radius = shape.x * SIDE, shape.y * SIDE, shape.radius * SIDE
         corners = [(x + radius * dx, y + radius * dy) for dx, dy in OUTLINES[shape.kind]]
         if corners:
-            pen.polygon(corners, COLOURS[shape.colour])
+            pen.polygon(corners, COLORS[shape.color])
         else:
-            pen.circle((x, y), radius, COLOURS[shape.colour])
-    return picture
+            pen.circle((x, y), radius, COLORS[shape.color])
+    return canvas
 
 
 def demo_dataset() -> Dataset:
-    """The demo set. Its pictures are drawn into the cache folder on first use."""
+    """Return the demo set. Its images are drawn into the cache folder on first use."""
     folder = cache_root() / "demo-1"
     splits = {f"{name}-{n:04}.png": name for name, size in SPLIT_SIZES.items() for n in range(size)}
     with locked(folder.parent, wait_seconds=-1):

@@ -1,18 +1,19 @@
-"""Which files of a folder hold its captions."""
+"""Decide which files of a folder hold its captions."""
 
+import contextlib
 import filecmp
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from keras_caption.data.names import PICTURE_ENDING
+from keras_caption.data.annotations import Annotations, Place
+from keras_caption.data.names import IMAGE_ENDING
 from keras_caption.data.readers import is_json
 from keras_caption.data.readers.table import table_format
-from keras_caption.data.split_names import split_in_file_name, split_in_folder_names
-from keras_caption.data.splits import find_split_lists
+from keras_caption.data.splits import find_split_lists, split_in_file_name, split_in_folder_names
 from keras_caption.errors import DataError
-from keras_caption.images import is_image_name
-from keras_caption.text.decoding import read_blocks
+from keras_caption.folders import is_image_name
+from keras_caption.text_files import read_blocks
 
 _ANNOTATION_NAME = re.compile(r".*\.(txt|token|csv|tsv|json|jsonl|ndjson)(\.gz)?", re.IGNORECASE)
 _METADATA_NAME = re.compile(r"metadata\.(csv|jsonl)(\.gz)?", re.IGNORECASE)
@@ -23,31 +24,32 @@ _LOOKALIKE_NAME = re.compile(
     r"|\d+_stats\.json|dataset_infos?\.json",
     re.IGNORECASE,
 )
-_PICTURE_NAME = re.compile(PICTURE_ENDING, re.IGNORECASE)
-_PICTURE_THEN_MORE = re.compile(
-    rf"{PICTURE_ENDING}[^\n]*\w|[,;|\t][^\n]*{PICTURE_ENDING}", re.IGNORECASE
-)
+_IMAGE_NAME = re.compile(IMAGE_ENDING, re.IGNORECASE)
+_IMAGE_THEN_MORE = re.compile(rf"{IMAGE_ENDING}[^\n]*\w|[,;|\t][^\n]*{IMAGE_ENDING}", re.IGNORECASE)
+_SUFFIXES = (".parquet", ".parq", ".pq")
+# What follows the common part of `train-00000-of-00003`, `part-0` or `0000`.
+_SHARD_NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_]).*")
+_COUNTED = re.compile(r"-\d+-of-(\d+)")
 
 
 def is_metadata_file(path: Path) -> bool:
+    """Return True for the annotation file of a Hugging Face imagefolder."""
     return _METADATA_NAME.fullmatch(path.name) is not None
 
 
 def implied_split(file: Path, root: Path) -> str | None:
-    """The split that the name of a file, or of a folder between it and `root`, stands for."""
+    """Return the split in the name of a file, or of a folder between it and `root`."""
     return split_in_file_name(file) or split_in_folder_names(file.relative_to(root).parent.parts)
 
 
 def find_annotation_files(
     folder: Path, files: list[Path], layout: str | None, has_sidecars: bool
 ) -> list[Path]:
-    """The files among `files` whose name and first lines look like annotations."""
+    """Return the files among `files` whose name and first lines look like annotations."""
     if has_sidecars:
-        # Downloaders put a file of metadata beside each picture, too.
-        pictures = {file.with_suffix("") for file in files if is_image_name(file.name)}
-        files = [
-            f for f in files if f.with_suffix("") not in pictures and not is_image_name(f.stem)
-        ]
+        # Downloaders put a file of metadata beside each image, too.
+        images = {file.with_suffix("") for file in files if is_image_name(file.name)}
+        files = [f for f in files if f.with_suffix("") not in images and not is_image_name(f.stem)]
     starts = {
         file: _start_of(file)
         for file in files
@@ -64,8 +66,8 @@ def find_annotation_files(
     return _without_copies(found, folder)
 
 
-def refuse_rivals(found: list[Path], folder: Path) -> None:
-    """Several files are read together only if each is for a split or a folder of its own."""
+def check_unambiguous(found: list[Path], folder: Path) -> None:
+    """Refuse several annotation files, unless each is for its own split or folder."""
     if len(found) > 1 and not _belong_together(found, folder):
         names = ", ".join(str(file.relative_to(folder)) for file in found[:8])
         raise DataError(
@@ -75,13 +77,13 @@ def refuse_rivals(found: list[Path], folder: Path) -> None:
 
 
 def claims_captions(file: Path) -> bool:
-    """Whether a file's name or start speaks of captions, other than to count them."""
+    """Return True if a file's name or start speaks of captions, other than to count them."""
     text = f"{file.name} {_start_of(file)[:2000]}".lower()
     return is_metadata_file(file) or bool(re.search(r'caption(?!\w*"\s*:\s*\d)', text))
 
 
 def _start_of(file: Path) -> str:
-    """A file's first block, in which only the ASCII is right. That tells its layout."""
+    """Return a file's first block, in which only the ASCII is right. That tells its layout."""
     return next(read_blocks(file), b"").replace(b"\0", b"").decode("latin-1").lstrip("ï»¿þÿ")
 
 
@@ -89,9 +91,9 @@ def _holds_captions(file: Path, start: str) -> bool:
     if is_metadata_file(file):
         return True
     if is_json(start, file):
-        return _PICTURE_NAME.search(start) is not None
+        return _IMAGE_NAME.search(start) is not None
     # A list of images has nothing beside each name.
-    return any(_PICTURE_THEN_MORE.search(line[:1000]) for line in start.splitlines()[:50])
+    return any(_IMAGE_THEN_MORE.search(line[:1000]) for line in start.splitlines()[:50])
 
 
 def _may_be(layout: str, file: Path, start: str) -> bool:
@@ -105,7 +107,7 @@ def _may_be(layout: str, file: Path, start: str) -> bool:
 
 
 def _without_copies(files: list[Path], folder: Path) -> list[Path]:
-    """Kaggle's Flickr30k holds itself a second time, one folder down."""
+    """Drop identical copies. Kaggle's Flickr30k holds itself again, one folder down."""
     kept: dict[tuple[str, str | None], Path] = {}
     copies = set()
     for file in files:
@@ -121,3 +123,53 @@ def _belong_together(files: list[Path], folder: Path) -> bool:
     splits = Counter(implied_split(file, folder) for file in files)
     # COCO has both a test and a test-dev file.
     return not splits[None] and splits["train"] <= 1 and splits["val"] <= 1
+
+
+def is_parquet(file: Path) -> bool:
+    """Return True if the file is Parquet, by its suffix or its first bytes."""
+    if file.suffix.lower() in _SUFFIXES:
+        return True
+    with contextlib.suppress(OSError):
+        if file.is_file():  # A pipe can be read only once.
+            with file.open("rb") as stream:
+                return stream.read(5) == b"PAR1\x15"
+    return False
+
+
+def parquet_files(files: list[Path]) -> list[Path]:
+    """Return those of `files` that have a Parquet suffix."""
+    return [file for file in files if file.suffix.lower() in _SUFFIXES]
+
+
+def choose_shards(files: list[Path], folder: Path, annotations: Annotations) -> list[Path]:
+    """Return one series of Parquet files for each split, and refuse a second one."""
+    series: dict[str | None, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for file in files:
+        name = file.parent / f"{_SHARD_NUMBER.sub('', file.name)}*"
+        series[implied_split(file, folder)][name].append(file)
+    if None in series and len(series) > 1:
+        skipped = [first.name for first, *_ in series.pop(None).values()]
+        annotations.note(f"Files whose names give no split are not read: {', '.join(skipped[:8])}.")
+    for rivals in series.values():
+        if len(rivals) > 1:
+            names = [str(first.relative_to(folder)) for first, *_ in rivals.values()]
+            raise DataError(
+                f"{folder} holds several Parquet data sets: {', '.join(names[:8])}. "
+                "Give the folder or the file of the one that you mean."
+            )
+    chosen = [shards for rivals in series.values() for shards in rivals.values()]
+    for shards in chosen:
+        _check_count(shards, annotations)
+    return [file for shards in chosen for file in shards]
+
+
+def _check_count(shards: list[Path], annotations: Annotations) -> None:
+    totals = {int(found[1]) for file in shards if (found := _COUNTED.search(file.name))}
+    if len(totals) > 1 or (totals and len(shards) > max(totals)):
+        raise DataError(
+            f"{shards[0].parent} holds the files of several versions, such as {shards[0].name}. "
+            "Move those of the others away."
+        )
+    if totals and len(shards) < max(totals):
+        message = f"only {len(shards):,} of the {max(totals):,} files of its split are read."
+        annotations.report("missing file", Place(shards[0]), message)

@@ -14,10 +14,10 @@ SHA256 = {
 }
 
 
-def fetch_flickr8k(with_pictures: bool) -> Path:
-    """The folder that holds Flickr8k's text files and, if asked for, its pictures."""
+def fetch_flickr8k(with_images: bool) -> Path:
+    """Return the folder that holds Flickr8k's text files and, if asked for, its images."""
     folder = cache_root() / "datasets" / "flickr8k"
-    for archive in SHA256 if with_pictures else ["Flickr8k_text.zip"]:
+    for archive in SHA256 if with_images else ["Flickr8k_text.zip"]:
         unpacked = folder / Path(archive).stem
         if not unpacked.is_dir():
             with locked(folder, wait_seconds=-1):

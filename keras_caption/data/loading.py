@@ -1,4 +1,4 @@
-"""From what the user names to a `Dataset`."""
+"""Load a `Dataset` from what the user names: an annotation file, a folder, or its sidecars."""
 
 import os
 from pathlib import Path
@@ -7,20 +7,29 @@ from typing import Any
 from keras_caption.data.annotations import Annotations, Entry, Place
 from keras_caption.data.dataset import Dataset, Example
 from keras_caption.data.demo import demo_dataset
+from keras_caption.data.discovery import (
+    check_unambiguous,
+    choose_shards,
+    claims_captions,
+    find_annotation_files,
+    implied_split,
+    is_metadata_file,
+    is_parquet,
+    parquet_files,
+)
 from keras_caption.data.download import fetch_flickr8k
-from keras_caption.data.holding_out import make_missing_splits
-from keras_caption.data.names import is_url
+from keras_caption.data.image_paths import files_near, locate_images
+from keras_caption.data.names import base_name, is_url, local_name
 from keras_caption.data.options import DataOptions
-from keras_caption.data.pictures import files_near, locate_pictures
-from keras_caption.data.plausibility import mistaken_for_captions
-from keras_caption.data.sources import read_file, read_folder
-from keras_caption.data.splits import apply_split_lists, find_split_lists
+from keras_caption.data.plausibility import non_caption_kind
+from keras_caption.data.readers import read_annotation_file
+from keras_caption.data.readers.sidecar import pair_sidecars, read_sidecars
+from keras_caption.data.splits import apply_split_lists, find_split_lists, make_missing_splits
 from keras_caption.errors import ConfigError, DataError
-from keras_caption.images import visible_files, warn_of_unsupported
+from keras_caption.folders import visible_files, warn_of_unsupported
 from keras_caption.settings import validated
 
 PathLike = str | os.PathLike[str]
-
 _OTHER_CAPTIONS = {
     **dict.fromkeys(
         ("table", "jsonl", "imagefolder", "parquet"),
@@ -33,17 +42,20 @@ _OTHER_CAPTIONS = {
 def load_dataset(
     source: PathLike, images: PathLike | None = None, *, need_images: bool = True, **options: Any
 ) -> Dataset:
-    """Read a data set in any known layout. No picture file is opened.
+    """Read a data set in any known layout. No image file is opened.
 
     Args:
         source: "demo", "flickr8k" (downloaded once), a folder, or an annotation file.
-        images: The folder of pictures, if it is not in or beside `source`.
-        need_images: False for work on text alone: Flickr8k's pictures are not downloaded, those
-            in Parquet are not unpacked, and doubt about where pictures lie is a problem, not an
+        images: The folder of images, if it is not in or beside `source`.
+        need_images: False for work on text alone: Flickr8k's images are not downloaded, those
+            in Parquet are not unpacked, and doubt about where images lie is a problem, not an
             error.
         **options: The fields of `DataOptions`, for what cannot be detected: `format`,
             `split_lists`, `image_column`, `caption_columns`, `split_column`, `delimiter`,
             `encoding`, `sidecar_extension` and `sidecar_captions`.
+
+    Returns:
+        A `Dataset`.
 
     Raises:
         DataError: The source is missing, unreadable or ambiguous. Lesser faults are
@@ -60,14 +72,14 @@ def load_dataset(
             raise ConfigError("The demo data takes no images or data options. Give --data too.")
         return demo_dataset()
 
-    pictures = None if images is None else _existing(images)
-    if pictures and not pictures.is_dir():
-        raise DataError(f"{pictures} is not a folder of pictures.")
+    folder = None if images is None else _existing(images)
+    if folder and not folder.is_dir():
+        raise DataError(f"{folder} is not a folder of images.")
     if source == "flickr8k":
-        path = fetch_flickr8k(with_pictures=need_images and not pictures)
+        path = fetch_flickr8k(with_images=need_images and not folder)
     else:
         path = _existing(source, " Data is 'demo', 'flickr8k', a folder or an annotation file.")
-    return _read_dataset(path, pictures, chosen, need_images)
+    return _read_dataset(path, folder, chosen, need_images)
 
 
 def _existing(name: PathLike, hint: str = "") -> Path:
@@ -78,7 +90,7 @@ def _existing(name: PathLike, hint: str = "") -> Path:
 
 
 def _read_dataset(
-    source: Path, pictures: Path | None, options: DataOptions, need_images: bool
+    source: Path, images: Path | None, options: DataOptions, need_images: bool
 ) -> Dataset:
     annotations = Annotations()
     if source.is_dir():
@@ -99,22 +111,22 @@ def _read_dataset(
     if not entries:
         raise _nothing_usable(source, annotations)
     make_missing_splits(annotations, entries)
-    _review(annotations, entries, source, layout)
+    _report_suspect_captions(annotations, entries, source, layout)
 
-    if pictures and all(entry.picture for entry in entries):
-        raise ConfigError(f"The pictures are inside {source}, so leave out --images.")
-    home = (pictures or root).absolute()
-    nearby = visible_files(home) if pictures else files_near(home, is_source=source.is_dir())
+    if images and all(entry.image for entry in entries):
+        raise ConfigError(f"The images are inside {source}, so leave out --images.")
+    home = (images or root).absolute()
+    nearby = visible_files(home) if images else files_near(home, is_source=source.is_dir())
     try:
-        paths = locate_pictures(annotations, entries, home, nearby)
-    except DataError as doubt:
+        paths = locate_images(annotations, entries, home, nearby)
+    except DataError as error:
         if need_images:
             raise
         paths = {}
-        annotations.report("ambiguous image", Place(source), str(doubt))
+        annotations.report("ambiguous image", Place(source), str(error))
     else:
-        if pictures and not paths:
-            raise DataError(f"{pictures} holds none of the images, such as {entries[0].file_name}.")
+        if images and not paths:
+            raise DataError(f"{images} holds none of the images, such as {entries[0].file_name}.")
     examples = tuple(
         Example(entry.id, entry.file_name, paths.get(entry), tuple(entry.captions), entry.split)
         for entry in entries
@@ -130,18 +142,20 @@ def _read_dataset(
     )
 
 
-def _review(annotations: Annotations, entries: list[Entry], source: Path, layout: str) -> None:
-    """Say what shows only in the data as a whole."""
+def _report_suspect_captions(
+    annotations: Annotations, entries: list[Entry], source: Path, layout: str
+) -> None:
+    """Report the faults that show only in the data as a whole."""
     if annotations.rejected:
         annotations.note(
             f"Captions flagged is_rejected or is_precanned are left out: {annotations.rejected:,}."
         )
     if any(is_url(entry.file_name) for entry in entries):
         annotations.note(
-            "URLs are not fetched. Download the pictures under the names that their URLs end in, "
+            "URLs are not fetched. Download the images under the names that their URLs end in, "
             "and give the folder with --images."
         )
-    if mistaken := mistaken_for_captions([text for entry in entries for text in entry.captions]):
+    if mistaken := non_caption_kind([text for entry in entries for text in entry.captions]):
         kind, example = mistaken
         advice = _OTHER_CAPTIONS.get(layout, "")
         message = f"the captions look like {kind}, such as {example[:80]!r}.{advice}"
@@ -154,7 +168,7 @@ def _apply_lists(
     """Use the lists asked for, else any that lie with data that has no splits of its own."""
     entries = list(annotations.entries.values())
     if asked := options.split_lists:
-        folder = fetch_flickr8k(with_pictures=False) if asked == "flickr8k" else _existing(asked)
+        folder = fetch_flickr8k(with_images=False) if asked == "flickr8k" else _existing(asked)
         lists = find_split_lists(visible_files(folder))
         if not apply_split_lists(annotations, lists, options.encoding):
             raise DataError(
@@ -175,3 +189,111 @@ def _apply_lists(
 def _nothing_usable(source: Path, annotations: Annotations) -> DataError:
     cause = f" The first problem: {annotations.problems[0]}" if annotations.problems else ""
     return DataError(f"{source} holds no image with a caption.{cause}")
+
+
+def read_folder(
+    folder: Path, files: list[Path], annotations: Annotations, options: DataOptions, unpack: bool
+) -> str:
+    """Add the captions among a folder's `files` to `annotations`, and return their layout."""
+    parquet = parquet_files(files)
+    sidecars = bool(pair_sidecars(files, options.sidecar_extension))
+    asked = options.format == "sidecar" or options.sidecar_extension or options.sidecar_captions
+    is_text = not asked and options.format != "parquet"
+    found = find_annotation_files(folder, files, options.format, sidecars) if is_text else []
+    if sidecars and options == DataOptions(
+        encoding=options.encoding, split_lists=options.split_lists
+    ):
+        names = {file.name for file in files}
+        found = [
+            file for file in found if _has_priority_over_sidecars(file, names, annotations, options)
+        ]
+    if found:
+        check_unambiguous(found, folder)
+        if sidecars:
+            annotations.note(
+                f"The captions come from {found[0].name}. For those in the text files beside "
+                "the images, give --data-format sidecar."
+            )
+        elif parquet and not options.format:
+            annotations.note(
+                f"The captions come from {found[0].name}. For those in the Parquet files, "
+                "give --data-format parquet."
+            )
+        return _read_texts(found, folder, annotations, options)
+    if asked and options.format not in (None, "sidecar"):
+        options.refuse_unused(options.format)
+    # img2dataset leaves Parquet files of URLs beside its sidecars.
+    if parquet and (options.format == "parquet" or not (options.format or asked or sidecars)):
+        return _read_shards(parquet, folder, annotations, options, unpack)
+    if not sidecars and any(file.suffix == ".arrow" for file in files):
+        raise DataError(f"{folder} holds Arrow files. Save each split with `to_parquet` first.")
+    if not sidecars or options.format not in (None, "sidecar"):
+        extension = (options.sidecar_extension or "txt").lstrip(".")
+        raise DataError(
+            f"Found no {options.format or 'known'} annotations in {folder}. "
+            f"Give the annotation file itself, or put a .{extension} file beside each image. "
+            "For text files with another ending, give --sidecar-extension."
+        )
+    read_sidecars(folder, files, annotations, options)
+    return "sidecar"
+
+
+def read_file(file: Path, annotations: Annotations, options: DataOptions, unpack: bool) -> str:
+    """Add one file to `annotations`, and return its layout. `unpack` any images inside it."""
+    if options.format == "parquet" or (not options.format and is_parquet(file)):
+        return _read_shards([file], file.parent, annotations, options, unpack)
+    return _read_texts([file], file.parent, annotations, options)
+
+
+def _read_texts(
+    files: list[Path], root: Path, annotations: Annotations, options: DataOptions
+) -> str:
+    layouts = []
+    for file in files:
+        annotations.implied_split = implied_split(file, root)
+        annotations.implied_folder = _implied_folder(file, root, len(files))
+        layouts.append(read_annotation_file(file, annotations, options))
+    return "imagefolder" if all(map(is_metadata_file, files)) else layouts[0]
+
+
+def _read_shards(
+    files: list[Path], root: Path, annotations: Annotations, options: DataOptions, unpack: bool
+) -> str:
+    from keras_caption.data.readers.parquet import Shard, read_parquet  # pyarrow is large.
+
+    shards = [
+        Shard(file, implied_split(file, root), _implied_folder(file, root, len(files)))
+        for file in choose_shards(files, root, annotations)
+    ]
+    read_parquet(shards, annotations, options, unpack)
+    return "parquet"
+
+
+def _implied_folder(file: Path, root: Path, file_count: int) -> str:
+    # `train/metadata.csv` and `train.csv` may both name a `0001.png` that only `train/` holds.
+    namesake = file.with_name(file.name.partition(".")[0] or file.name)
+    folder = namesake if file_count > 1 and namesake.is_dir() else file.parent
+    return "".join(f"{part}/" for part in folder.relative_to(root).parts)
+
+
+def _has_priority_over_sidecars(
+    file: Path, images: set[str], annotations: Annotations, options: DataOptions
+) -> bool:
+    """Return True if `file` holds captions, and is not a downloader's log or list of URLs."""
+    trial = Annotations()
+    try:
+        read_annotation_file(file, trial, options)
+    except DataError as error:
+        reason = str(error)
+    else:
+        reason = f"{file} holds no captions of them."
+        entries = trial.entries.values()
+        captions = [caption for entry in entries for caption in entry.captions]
+        if captions and not non_caption_kind(captions):
+            # Images that a downloader renamed cannot be found by their URLs.
+            names = (entry.file_name for entry in entries)
+            return any(not is_url(name) or base_name(local_name(name)) in images for name in names)
+    if claims_captions(file):
+        return True
+    annotations.note(f"The text files beside the images are read, since {reason}")
+    return False

@@ -7,24 +7,24 @@ from collections.abc import Collection, Iterable
 from typing import Generic, TypeVar
 from urllib.parse import unquote
 
-from keras_caption.images import IMAGE_SUFFIXES, is_image_name
+from keras_caption.folders import IMAGE_SUFFIXES, is_image_name
 
 T = TypeVar("T")
 
 _MAX_FOLDERS = 64
-# A regular expression for the end of a picture's file name. Use it with re.IGNORECASE.
-PICTURE_ENDING = rf"\.(?:{'|'.join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))})\b"
+# A regular expression for the end of an image's file name. Use it with re.IGNORECASE.
+IMAGE_ENDING = rf"\.(?:{'|'.join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))})\b"
 # How token files number a caption: `#0`, or with a language as in Flickr8k-CN, `#zhc#0`.
 NUMBER_ENDING = r"#((?:[A-Za-z_-]{2,10}#)?\d+)"
 # Flickr8k has a stray `.jpg.1#0`, too.
-_NUMBERED_NAME = re.compile(rf"(.*{PICTURE_ENDING}(?:\.\d+)?){NUMBER_ENDING}", re.IGNORECASE)
+_NUMBERED_NAME = re.compile(rf"(.*{IMAGE_ENDING}(?:\.\d+)?){NUMBER_ENDING}", re.IGNORECASE)
 _NUMBERED_ID = re.compile(rf"([^\s#]+){NUMBER_ENDING}")
 _URL = re.compile(r"\s*(https?|ftp|s3|gs)://\S", re.IGNORECASE)
 _LABEL_STUDIO = re.compile(r"/data/(?:upload/(?:\d+/)?(?:[0-9a-f]{8}-)?|local-files/\?d=)")
 
 
 def clean_name(value: object) -> str:
-    """A cell or JSON value as an id or a path with forward slashes. Empty if it is neither."""
+    """Return a value as an id or a path with forward slashes, or "" if it is neither."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if not isinstance(value, str | int) or isinstance(value, bool):
@@ -34,13 +34,13 @@ def clean_name(value: object) -> str:
 
 
 def without_number(name: str, is_id: bool = False) -> tuple[str, str | None]:
-    """`a.jpg#3`, or if `is_id` also `a#3`, as its image and its caption's number, if it has one."""
+    """Split `a.jpg#3`, or with `is_id` also `a#3`, into its image and its caption number."""
     numbered = "#" in name and (_NUMBERED_ID if is_id else _NUMBERED_NAME).fullmatch(name)
     return (numbered[1], numbered[2]) if numbered else (name, None)
 
 
-def names_picture(value: object) -> bool:
-    """Whether a cell holds a picture's file name, with or without a caption's number."""
+def names_image(value: object) -> bool:
+    """Return True if a cell holds an image's file name, with or without a caption's number."""
     if not isinstance(value, str):
         return False
     name, number = without_number(value.strip())
@@ -52,7 +52,7 @@ def is_url(value: object) -> bool:
 
 
 def local_name(name: str) -> str:
-    """What a picture is called on disk, without what a URL or a Label Studio upload adds."""
+    """Return an image's name on disk, without what a URL or a Label Studio upload adds."""
     if upload := _LABEL_STUDIO.search(name):
         return unquote(name[upload.end() :])
     return unquote(name.partition("?")[0]) if is_url(name) else name
@@ -63,13 +63,13 @@ def base_name(name: str) -> str:
 
 
 def stem(name: str) -> str:
-    """The base name without a picture's suffix. Any other dot is part of the name."""
+    """Return the base name without an image's suffix. Any other dot is part of the name."""
     base = base_name(name)
     return base.rpartition(".")[0] if is_image_name(base) else base
 
 
 def shortest_unique_names(paths: Collection[str]) -> dict[str, str]:
-    """Each path's file name, with only as many folders as tell it from its namesakes."""
+    """Return each path's file name, with only as many folders as tell it from its namesakes."""
     namesakes = defaultdict(list)
     for path in paths:
         namesakes[base_name(path)].append(path)
@@ -86,7 +86,7 @@ def shortest_unique_names(paths: Collection[str]) -> dict[str, str]:
 
 
 class NameIndex(Generic[T]):
-    """Finds things by id or by name. A name that several of them share finds none."""
+    """An index by id and by file name. A name that several entries share finds none."""
 
     def __init__(self, entries: Iterable[tuple[str, str, T]]) -> None:
         """Index `entries`, each an id, a file name and the thing to find."""

@@ -1,12 +1,16 @@
-"""What a user can say when a data set's layout is not evident."""
+"""The settings for reading a data set, and `data.limit`."""
 
+import dataclasses
 import os
-from typing import Any, Literal, get_args
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, get_args
 
 import pydantic
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
-from keras_caption.errors import ConfigError
+from keras_caption.data.dataset import SPLITS, Dataset
+from keras_caption.errors import ConfigError, suggestion
+from keras_caption.settings import Settings
 
 Format = Literal[
     "flickr", "karpathy", "coco", "imagefolder", "table", "jsonl", "sidecar", "parquet"
@@ -20,7 +24,7 @@ _ONLY_FOR = {
 }
 
 
-class DataOptions(pydantic.BaseModel):
+class DataOptions(Settings):
     """The keyword arguments of `load_dataset`. Each is detected when it is left out.
 
     Example:
@@ -28,7 +32,7 @@ class DataOptions(pydantic.BaseModel):
         ('text',)
     """
 
-    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
 
     format: Format | None = Field(
         default=None, description=f"the layout: {', '.join(get_args(Format))}"
@@ -37,7 +41,7 @@ class DataOptions(pydantic.BaseModel):
         default=None,
         description="a folder with train, val and test lists, or 'flickr8k' for its own",
     )
-    image_column: str | None = Field(default=None, description="the column that names the picture")
+    image_column: str | None = Field(default=None, description="the column that names the image")
     caption_columns: tuple[str, ...] | None = Field(
         default=None, description="the columns of captions"
     )
@@ -53,7 +57,7 @@ class DataOptions(pydantic.BaseModel):
     sidecar_extension: str | None = Field(
         default=None,
         pattern=r"^\.?[\w-]+$",
-        description="which text file beside each picture, such as txt or caption",
+        description="which text file beside each image, such as txt or caption",
     )
     sidecar_captions: Literal["lines", "whole"] | None = Field(
         default=None,
@@ -84,3 +88,57 @@ class DataOptions(pydantic.BaseModel):
         if value is not None and (len(str(value)) != 1 or str(value) in '"\r\n'):
             raise ValueError(f"{value!r} is not one character between columns, or 'tab'.")
         return value
+
+
+def _checked(value: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Any:
+    """Return one spelling for each meaning, so that equal limits make equal recipes."""
+    if isinstance(value, Mapping):
+        if unknown := [str(name) for name in value if name not in SPLITS]:
+            raise ValueError(f"there is no split '{unknown[0]}'. {suggestion(unknown[0], SPLITS)}")
+        value = {split: value[split] for split in SPLITS if value.get(split) is not None}
+    try:
+        limit = validate(value)
+    except pydantic.ValidationError:
+        raise ValueError(
+            f"{value!r:.60} is neither a whole number above 0 nor one for each of some splits, "
+            "such as {train: 1000}."
+        ) from None
+    sizes = {limit_of(limit, split) for split in SPLITS}
+    return sizes.pop() if len(sizes) == 1 else limit
+
+
+Limit = Annotated[PositiveInt | dict[str, PositiveInt] | None, pydantic.WrapValidator(_checked)]
+
+
+def limit_of(limit: Limit, split: str) -> int | None:
+    """Return the limit of one split, if it has one."""
+    return limit.get(split) if isinstance(limit, dict) else limit
+
+
+def subset(dataset: Dataset, limit: Limit) -> Dataset:
+    """Keep each split's first images, so that a smaller limit gives part of a larger one."""
+    kept = {split: dataset.split(split)[: limit_of(limit, split)] for split in SPLITS}
+    uncut = [split for split in SPLITS if len(kept[split]) == len(dataset.split(split))]
+    if len(uncut) == len(SPLITS):
+        return dataset
+    examples = tuple(example for split in SPLITS for example in kept[split])
+    whole = tuple(split for split in uncut if not dataset.is_subset(split))
+    return dataclasses.replace(dataset, examples=examples, limited=True, whole_splits=whole)
+
+
+def limit_keys(limit: Any) -> set[str]:
+    """Return the dotted keys that a recipe sets by giving this limit."""
+    return {f"data.limit.{split}" for split in (limit if isinstance(limit, Mapping) else SPLITS)}
+
+
+def merged_data(before: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply `changes` to a recipe's `data`. `limit.train` leaves the other limits alone."""
+    data = dict(before)
+    for key, value in changes.items():
+        if str(key).startswith("limit."):
+            key, value = "limit", {key.removeprefix("limit."): value}
+        if key == "limit" and isinstance(value, Mapping) and key in data:
+            old = data[key]
+            value = {**(old if isinstance(old, Mapping) else dict.fromkeys(SPLITS, old)), **value}
+        data[key] = value
+    return data

@@ -1,10 +1,10 @@
-"""Whether texts read like captions, or like what else a data set keeps beside its pictures."""
+"""Tell captions from the other text that data sets keep beside their images."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-from keras_caption.data.names import is_url, names_picture
+from keras_caption.data.names import is_url, names_image
 
 _SAMPLE = 1000
 _START = 300
@@ -23,8 +23,8 @@ _REQUEST = re.compile(
 NEVER_CAPTIONS = ("URLs", "file names", "numbers or ids", "JSON or XML")
 
 
-def mistaken_for_captions(texts: Sequence[str]) -> tuple[str, str] | None:
-    """What half or more of `texts` are instead of captions, with an example, or None."""
+def non_caption_kind(texts: Sequence[str]) -> tuple[str, str] | None:
+    """Return what half or more of `texts` are instead of captions, and an example; or None."""
     sample = [text.strip()[:_START] for text in texts[:: len(texts) // _SAMPLE + 1]]
     kinds = [_kind_of(text) for text in sample]
     counts = Counter(kind for kind in kinds if kind)
@@ -41,7 +41,7 @@ def _kind_of(text: str) -> str | None:
     is_token = len(words) == 1 and not _UNSPACED.search(text)
     if is_url(text) and len(words) == 1:
         return "URLs"
-    if (names_picture(text) and len(words) < 5) or _FILE_NAME.fullmatch(text):
+    if (names_image(text) and len(words) < 5) or _FILE_NAME.fullmatch(text):
         return "file names"
     digits, letters = sum(map(str.isdecimal, text)), sum(map(str.isalpha, text))
     if digits >= letters or (is_token and digits and not _SEPARATOR.search(text)):
@@ -63,6 +63,6 @@ def _is_list(text: str) -> bool:
 
 
 def _length(text: str) -> float:
-    """The number of words. In a script without spaces, one has about 1.5 characters."""
+    """Return the number of words. In a script without spaces, one has about 1.5 characters."""
     rest, characters = _UNSPACED.subn(" ", text)
     return characters / 1.5 + sum(any(map(str.isalnum, word)) for word in rest.split())

@@ -3,21 +3,21 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from keras_caption.data.annotations import Place, clean_caption
 from keras_caption.data.dataset import Dataset, Example
 from keras_caption.data.names import clean_name
+from keras_caption.data.options import DataOptions
 from keras_caption.data.readers import is_json
-from keras_caption.data.readers.columns import plain
-from keras_caption.data.readers.delimited import split_rows
-from keras_caption.data.readers.json_layouts import as_records, json_format
+from keras_caption.data.readers.columns import captions_in, plain
+from keras_caption.data.readers.records import as_records, json_format
+from keras_caption.data.readers.table import parse_table
 from keras_caption.errors import DataError
+from keras_caption.files import is_ours
 from keras_caption.progress import warn
-from keras_caption.text.decoding import read_json, read_text
-from keras_caption.text.json_values import parse_json_values
+from keras_caption.text_files import parse_json_values, read_text
 
 Records = Iterable[tuple[Place, dict[str, Any]]]
 
@@ -35,14 +35,11 @@ _CAPTION_KEYS = (
 # What `caption` may print after the text.
 _NUMBERS = ("score", "match")
 _NUMBER = re.compile(r"-?(\d+([.,]\d*)?|inf)")
-_DELIMITERS = "\t,;|"
-_MOST_TITLE_ROWS = 20
 _FORMULA_GUARD = re.compile(r"""(^|;)'(?=[\s"]*[-=+@－＝＋＠])""")
-_QUOTED = re.compile(r""" "[^"]*" | '[^']*' """, re.VERBOSE)
 
 
 def read_results(path: str | os.PathLike[str]) -> dict[str, str]:
-    """The caption of each image in a results file, by the id or name that the file gives it.
+    """Return the caption of each image in a results file, by the id or name that the file gives it.
 
     The file holds JSON records such as `{"image_id": ..., "caption": ...}`, captions keyed by id,
     a table, or any output of the `caption` command. Of an n-best list, the first counts. An empty
@@ -66,7 +63,7 @@ def read_results(path: str | os.PathLike[str]) -> dict[str, str]:
 
 
 def results_json(examples: Iterable[Example], captions: Iterable[str]) -> list[dict[str, Any]]:
-    """A caption for each example, as pycocoevalcap and the COCO server take them."""
+    """Return a caption for each example, as pycocoevalcap and the COCO server take them."""
     return [
         {"image_id": int(example.id) if _has_coco_id(example) else example.id, "caption": caption}
         for example, caption in zip(examples, captions, strict=True)
@@ -74,14 +71,9 @@ def results_json(examples: Iterable[Example], captions: Iterable[str]) -> list[d
 
 
 def holds_results(file: Path, dataset: Dataset) -> bool:
-    """Whether `file` is as `results_json` makes them, and is not the annotations of `dataset`."""
-    try:
-        is_shaped = all(row.keys() == {"image_id", "caption"} for row in read_json(file))
-        captions = read_results(file)
-    except (DataError, AttributeError, TypeError):
-        return False
+    """Return True if `file` holds results that we wrote, and not the annotations of `dataset`."""
     references = {text for example in dataset.examples for text in example.captions}
-    return is_shaped and not references.issuperset(captions.values())
+    return is_ours(file, "results") and not references.issuperset(read_results(file).values())
 
 
 def _json_records(text: str, file: Path) -> Records:
@@ -95,44 +87,27 @@ def _json_records(text: str, file: Path) -> Records:
 
 
 def _table_records(text: str, file: Path) -> Iterator[tuple[Place, dict[str, Any]]]:
-    delimiter, names, header_line = _table_layout(text, file)
+    layout, lines = parse_table(text, file, DataOptions())
+    names = list(map(plain, layout.names))
+    if not (has_header := names[0] != "column1" or names[1] != "column2"):
+        names = ["image", "caption", *(_NUMBERS if layout.delimiter == "\t" else [])]
+    elif {*names}.isdisjoint(_CAPTION_KEYS):
+        raise DataError(f"{file} has no column of predictions. Name it 'caption'.")
     previous = None
-    for line in split_rows(text, delimiter):
+    for line in lines:
         cells, place = line.cells, Place(file, line.number)
-        if line.number <= header_line or list(map(plain, cells)) == names:
-            continue  # Tables that were joined end to end repeat their header.
-        record = dict(zip(names, map(_cell_value, cells), strict=False))
+        unguarded = (_FORMULA_GUARD.sub(r"\1", cell) for cell in cells)
+        record: dict[str, Any] = dict(zip(names, unguarded, strict=False))
+        record |= {key: captions_in(record[key]) or "" for key in _CAPTION_KEYS if key in record}
         has_score, has_match = (bool(_NUMBER.fullmatch(str(record.get(key)))) for key in _NUMBERS)
-        used = len(names) if header_line else 2 + has_score + (has_score and has_match)
+        used = len(names) if has_header else 2 + has_score + (has_score and has_match)
         if "".join(cells[used:]).strip():
-            advice = "Quote the caption" if header_line else "Quote the caption, or add a header"
+            advice = "Quote the caption" if has_header else "Quote the caption, or add a header"
             raise place.error(f"this row has too many cells. {advice}.")
         image = _first_of(record, _IMAGE_KEYS)
-        if not (has_score and image == previous):  # Else it is the rest of an n-best list.
+        if not (has_score and image == previous):  # Otherwise it is the rest of an n-best list.
             yield place, record
         previous = image
-
-
-def _table_layout(text: str, file: Path) -> tuple[str, list[str], int]:
-    """The delimiter, the columns' names, and the line of the header, which is 0 without one."""
-    for delimiter in _DELIMITERS:
-        for line in islice(split_rows(text, delimiter), _MOST_TITLE_ROWS):
-            names = list(map(plain, line.cells))
-            if {*names} & {*_IMAGE_KEYS} and len(names) > 1:
-                if {*names}.isdisjoint(_CAPTION_KEYS):
-                    raise DataError(f"{file} has no column of predictions. Name it 'caption'.")
-                return delimiter, names, line.number
-    # A name seldom holds a delimiter, and a caption often does. `caption` prints tabs.
-    first_line = text.lstrip().partition("\n")[0]
-    delimiter = "\t" if "\t" in first_line else min(",;|", key=f"{first_line},;|".find)
-    return delimiter, ["image", "caption", *(_NUMBERS if delimiter == "\t" else [])], 0
-
-
-def _cell_value(cell: str) -> str | list[str]:
-    """Undo the guard against spreadsheet formulas, and pandas' way to write a list."""
-    if cell.startswith(("['", '["')) and cell.endswith("]"):
-        return [quoted[1:-1] for quoted in _QUOTED.findall(cell)]
-    return _FORMULA_GUARD.sub(r"\1", cell)
 
 
 def _prediction(fields: dict[str, Any], place: Place) -> tuple[str, str]:

@@ -1,28 +1,69 @@
-"""Split lists: train.txt, val.txt and test.txt, found, read and written."""
+"""Splits: their names, the lists that state them, and the automatic split."""
 
+import hashlib
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from keras_caption.data.annotations import Annotations, Place
+from keras_caption.data.annotations import Annotations, Entry, Place
 from keras_caption.data.dataset import SPLITS, Dataset
 from keras_caption.data.names import NameIndex
-from keras_caption.data.split_names import ANY_SPLIT, SPLIT_SPELLINGS
 from keras_caption.errors import DataError, StorageError
 from keras_caption.files import write_text, writing_to
-from keras_caption.text.decoding import read_text
+from keras_caption.text_files import read_text
 
+SPLIT_SPELLINGS = {
+    **dict.fromkeys(("train", "training", "restval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+ANY_SPLIT = f"({'|'.join(SPLIT_SPELLINGS)})"
+# `train`, `val2017`, `TestImages`, `train_set`.
+_SPLIT_WORD = re.compile(rf"{ANY_SPLIT}(?:[ ._-]?(?:images|imgs|set|split|captions))?\d*")
 _LIST_NAME = re.compile(
     rf"(?:flickr_?\d+k[._]|.*\.(?=[a-z]+images\.))?{ANY_SPLIT}[._-]?(?:images|ids|list)?"
     r"\.(?:txt|lst)(?:\.gz)?",
     re.IGNORECASE | re.ASCII,
 )
-# Heads the lists of a made split, so that reading them back does not make it official.
-_MADE_HERE = "# Made by keras_caption from a hash of each image's id."
+# Heads the lists of an automatic split, so that reading them back does not make it official.
+_AUTOMATIC_SPLIT = "# Made by keras_caption from a hash of each image's id."
+HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT = 5000
+
+
+def stated_split(value: object, place: Place) -> str | None:
+    """Return the split that a cell or a JSON field states. None if it is blank."""
+    word = "" if value is None else str(value).strip().lower()
+    if word and word not in SPLIT_SPELLINGS:
+        raise place.error(f"{word[:40]!r} is not a split. Use train, val or test.")
+    return SPLIT_SPELLINGS.get(word)
+
+
+def split_in_file_name(path: Path) -> str | None:
+    """Return the split in a name such as `captions_val2017.json`, unless it names several."""
+    name = re.sub(r"(?i)(test)-?dev", r"\1", path.name)
+    # Words are parted by punctuation, or failing that by their capitals, as in `myTestImages`.
+    for words in (
+        re.findall(r"[A-Za-z]+", name),
+        re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name),
+    ):
+        if named := set(filter(None, map(_split_named, words))):
+            return named.pop() if len(named) == 1 else None
+    return None
+
+
+def split_in_folder_names(folders: Iterable[str]) -> str | None:
+    """Return the split of the first folder named like `train`, `val2017` or `TestImages`."""
+    return next(filter(None, map(_split_named, folders)), None)
+
+
+def _split_named(word: str) -> str | None:
+    match = _SPLIT_WORD.fullmatch(word.lower())
+    return SPLIT_SPELLINGS[match[1]] if match else None
 
 
 def find_split_lists(files: Iterable[Path]) -> dict[Path, str]:
-    """The lists of images in the first folder that has any among `files`, each with its split."""
+    """Return the split lists of the first folder that has any, each with its split."""
     matches = [(file, match) for file in files if (match := _LIST_NAME.fullmatch(file.name))]
     return {
         file: SPLIT_SPELLINGS[match[1].lower()]
@@ -49,7 +90,7 @@ def apply_split_lists(
     for unlisted in entries:
         unlisted.split = None
     for place, name, split, entry in listed:
-        if name == _MADE_HERE:
+        if name == _AUTOMATIC_SPLIT:
             annotations.official_splits = False
         elif entry is None:
             annotations.report("no caption", place, f"{name} is listed but has no captions.")
@@ -61,8 +102,8 @@ def apply_split_lists(
 
 
 def split_lists(dataset: Dataset) -> dict[str, str]:
-    """The text of train.txt, val.txt and test.txt, by file name."""
-    heading = "" if dataset.official_splits else f"{_MADE_HERE}\n"
+    """Return the text of train.txt, val.txt and test.txt, by file name."""
+    heading = "" if dataset.official_splits else f"{_AUTOMATIC_SPLIT}\n"
     return {
         f"{split}.txt": heading + "".join(f"{example.id}\n" for example in dataset.split(split))
         for split in SPLITS
@@ -97,8 +138,52 @@ def write_split_lists(dataset: Dataset, folder: str | Path) -> None:
 
 
 def _list_text(file: Path, encoding: str | None) -> str:
-    """Lists that we wrote are UTF-8, whatever the encoding of the annotations."""
+    """Read a split list. Ours are UTF-8, whatever the encoding of the annotations."""
     try:
         return read_text(file, encoding and "utf-8")
     except DataError:
         return read_text(file, encoding)
+
+
+def make_missing_splits(annotations: Annotations, entries: list[Entry]) -> None:
+    """Hold some of `entries` out where training would lack a split, and say so."""
+    given = {entry.split for entry in entries if entry.captions}
+    pool = [entry for entry in entries if entry.captions and entry.split != "test"]
+    if given == {"train", "test"}:
+        _hold_out(pool, ("val",))
+        note = "There is no val split, so one is held out of train by a hash of each image's id."
+    # A name such as captions_val2017.json says where a sample came from, not what it is for.
+    elif given in ({None}, {"train"}) or given == {annotations.implied_split} == {"val"}:
+        _hold_out(pool, ("val", "test"))
+        note = (
+            "The data is not divided into train, val and test, so a split is made by a hash of "
+            "each image's id. Its scores are not comparable with published ones."
+        )
+    else:
+        return
+    annotations.official_splits = False
+    annotations.notes.append(note)
+
+
+def _hold_out(pool: list[Entry], splits: tuple[str, ...]) -> None:
+    """Divide `pool` so that an image's split does not depend on which others there are.
+
+    Only tiny and huge sets bend that rule: CIDEr needs two images, and every split needs one.
+    """
+    draws = {entry: _draw(entry.id) for entry in pool}
+    waiting = sorted(pool, key=draws.__getitem__)
+    fewest = 2 if len(pool) >= 10 else 1
+    for entry in pool:
+        entry.split = "train"
+    for number, split in enumerate(splits, start=1):
+        drawn = sum(draws[entry] < number * HELD_OUT_SHARE for entry in waiting)
+        most = min(max(len(pool) // 4, 1), len(waiting) - 1)
+        size = min(max(drawn, fewest), most)
+        for entry in waiting[: min(size, MAX_HELD_OUT)]:
+            entry.split = split
+        waiting = waiting[size:]
+
+
+def _draw(image_id: str) -> float:
+    digest = hashlib.sha256(image_id.encode(errors="surrogatepass")).digest()
+    return int.from_bytes(digest[:8], "big") / 2**64

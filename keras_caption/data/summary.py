@@ -1,4 +1,4 @@
-"""What a data set holds, in numbers."""
+"""Summarize a data set, and report its problems."""
 
 import dataclasses
 from collections import Counter
@@ -29,7 +29,7 @@ def announce(dataset: Dataset) -> None:
 
 
 def summarize(dataset: Dataset) -> dict[str, Any]:
-    """The JSON of the `inspect` command."""
+    """Return the JSON of the `inspect` command."""
     examples = dataset.examples
     mode = detect_mode(caption for example in examples for caption in example.captions)
     # Counts stand in for the token lists, which for COCO would fill half a gigabyte.
@@ -59,11 +59,11 @@ def summarize(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def unreadable_pictures(dataset: Dataset) -> list[Problem]:
-    """Decode every picture that is there, and list those that fail."""
+def unreadable_images(dataset: Dataset) -> list[Problem]:
+    """Decode every image that is there, and list those that fail."""
     paths = [example.path for example in dataset.examples if example.path]
     problems = []
-    for path in progress_bar("Opening pictures", len(paths), "image", iterable=paths):
+    for path in progress_bar("Opening images", len(paths), "image", iterable=paths):
         try:
             if path.exists():  # The missing ones are problems already.
                 load_image(path)
@@ -82,7 +82,7 @@ def _spread(values: list[int]) -> dict[str, float] | None:
 
 
 def _coverage(words: dict[str, Counter[str]], min_count: int) -> dict[str, Any]:
-    """The training split's vocabulary, and the percentage of each split's tokens that it knows."""
+    """Return the size of the vocabulary, and the percentage of each split that it covers."""
     known = {word for word, count in words["train"].items() if count >= min_count}
     coverage = {
         split: round(100 * sum(counts[word] for word in known) / counts.total(), 2)

@@ -1,1 +1,1 @@
-"""From a model to token sequences. The settings can be imported without TensorFlow."""
+"""Search for captions with a model. The settings can be imported without TensorFlow."""

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from keras_caption.contract import CaptionModel
+from keras_caption.decoding.rules import Constraints, constraints_for
 from keras_caption.decoding.search import SearchResult, search
-from keras_caption.decoding.settings import STEERING, Decoding
-from keras_caption.decoding.steering import Steering, steering_for
+from keras_caption.decoding.settings import CONSTRAINTS, Decoding
 from keras_caption.text import Vocabulary
 
 # The settings that are inputs of the graph. The others shape it.
@@ -18,7 +18,7 @@ INPUTS = {
     **dict.fromkeys(["seed", "top_k", "min_length"], tf.int32),
     **dict.fromkeys(["temperature", "top_p", "length_penalty"], tf.float32),
 }
-USUAL_BATCH = 16
+MIN_PADDED_BATCH = 16
 
 
 class CompiledSearch:
@@ -28,8 +28,8 @@ class CompiledSearch:
         model: A model or an ensemble.
         decoding: The settings.
         xla: Compile with XLA. It compiles for each shape, so a batch is padded to the largest so
-            far, and at least to `USUAL_BATCH`. A lone image is not: somebody is waiting for it.
-        vocabulary: The model's. With it, the style, prefix and banned words are inputs too.
+            far, and at least to `MIN_PADDED_BATCH`. A lone image is not, since someone is waiting.
+        vocabulary: The model's. With it, the style, prefix and banned words are inputs.
     """
 
     def __init__(
@@ -40,28 +40,28 @@ class CompiledSearch:
         vocabulary: Vocabulary | None = None,
     ) -> None:
         def find(
-            features: Any, seeds: tf.Tensor, inputs: dict[str, tf.Tensor], *steering: Steering
+            features: Any, seeds: tf.Tensor, inputs: dict[str, tf.Tensor], *constraints: Constraints
         ) -> SearchResult:
             settings = decoding.model_copy(update=inputs)
-            return search(model, model.encode(features), settings, seeds, xla, *steering)
+            return search(model, model.encode(features), settings, seeds, xla, *constraints)
 
-        self.decoding, self.xla, self.padded_size = decoding, xla, USUAL_BATCH
+        self.decoding, self.xla, self.padded_size = decoding, xla, MIN_PADDED_BATCH
         self.vocabulary, self.max_length = vocabulary, model.max_length
         self.features_spec = features_spec(model)
         scalars = {name: tf.TensorSpec((), dtype) for name, dtype in INPUTS.items()}
-        steering = tf.nest.map_structure(tf.TensorSpec.from_tensor, self._steering(decoding))
-        signature = [self.features_spec, tf.TensorSpec((None,), tf.int32), scalars, *steering]
+        constraints = tf.nest.map_structure(tf.TensorSpec.from_tensor, self._constraints(decoding))
+        signature = [self.features_spec, tf.TensorSpec((None,), tf.int32), scalars, *constraints]
         self.function = tf.function(find, signature, jit_compile=xla, autograph=False)
 
     def __call__(
         self, features: Any, seeds: Sequence[int] | None = None, decoding: Decoding | None = None
     ) -> SearchResult:
-        """Arrays in and out.
+        """Search a batch, and return NumPy arrays.
 
         Args:
             features: (B, ...), or for an ensemble a list of such arrays.
             seeds: See `search`.
-            decoding: Settings that differ from the compiled ones only in `INPUTS` and `STEERING`.
+            decoding: Settings that differ from the compiled ones only in the graph's inputs.
         """
         features = as_tensors(features, self.features_spec)
         count = len(keras.tree.flatten(features)[0])
@@ -72,26 +72,28 @@ class CompiledSearch:
             batch = tf.nest.map_structure(lambda part: tf.gather(part, rows), batch)
         values = vars(decoding or self.decoding)
         inputs = {name: tf.constant(values[name], dtype) for name, dtype in INPUTS.items()}
-        found = self.function(*batch, inputs, *self._steering(decoding or self.decoding))
+        found = self.function(*batch, inputs, *self._constraints(decoding or self.decoding))
         return SearchResult(*(part.numpy()[:count] for part in found))
 
-    def _steering(self, decoding: Decoding) -> list[Steering]:
+    def _constraints(self, decoding: Decoding) -> list[Constraints]:
         if self.vocabulary is None:
             return []
-        steering = steering_for(decoding, self.vocabulary, self.max_length)
-        return [Steering(*map(tf.constant, steering))]
+        constraints = constraints_for(decoding, self.vocabulary, self.max_length)
+        return [Constraints(*map(tf.constant, constraints))]
 
 
 def graph_settings(decoding: Decoding) -> Decoding:
-    """Equal for all the settings that one `CompiledSearch` can serve."""
-    return Decoding(**decoding.model_dump(exclude={*INPUTS, *STEERING}))
+    """Return a key that is equal for all the settings that one `CompiledSearch` can serve."""
+    return Decoding(**decoding.model_dump(exclude={*INPUTS, *CONSTRAINTS}))
 
 
 def features_spec(model: CaptionModel) -> Any:
+    """Return the `tf.TensorSpec` of a model's features, or a list of them for an ensemble."""
     if hasattr(model, "members"):
         return [features_spec(member) for member in model.members]
     return tf.TensorSpec((None, *model.feature_shape), model.compute_dtype)
 
 
 def as_tensors(features: Any, spec: Any) -> Any:
+    """Cast arrays to the types of `spec`."""
     return tf.nest.map_structure(lambda array, like: tf.cast(array, like.dtype), features, spec)

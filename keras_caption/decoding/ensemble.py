@@ -1,3 +1,5 @@
+"""Several models behind the interface of one."""
+
 from collections.abc import Callable, Sequence
 
 from keras import ops
@@ -51,7 +53,7 @@ class Ensemble(CaptionModel):
         return Ensemble([member.for_search() for member in self.members])
 
     def attention(self, memory: Memory, tokens: Tensor) -> dict[str, Tensor]:
-        """Each kind of map, from the first member that has it."""
+        """Return each kind of map, from the first member that has it."""
         maps: dict[str, Tensor] = {}
         for member, part in zip(self.members, memory, strict=True):
             maps = member.attention(part, tokens) | maps

@@ -1,15 +1,59 @@
-"""Which words may come next."""
+"""The decoding rules: which tokens may come next."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from keras_caption.decoding.settings import Decoding
-from keras_caption.decoding.steering import Steering
-from keras_caption.text import END, PAD, SPECIAL_COUNT
+from keras_caption.errors import ConfigError
+from keras_caption.text import END, PAD, SPECIAL_COUNT, UNKNOWN, Vocabulary
+from keras_caption.text.written import bare
 
 # Finite, so that sums and differences of impossible scores are never NaN.
 IMPOSSIBLE = -1e9
-COLDEST = 1e-20
+MIN_TEMPERATURE = 1e-20
+
+
+class Constraints(NamedTuple):
+    """The style, prefix and banned words as token ids: arrays, or tensors in a graph.
+
+    Attributes:
+        start: The token that tells the model its style: one for all images, or (B, 1).
+        prefix: (T,) the words that every caption begins with, then padding.
+        banned: (V,) whether each token must never be written.
+    """
+
+    start: Any
+    prefix: Any
+    banned: Any
+
+
+def constraints_for(decoding: Decoding, vocabulary: Vocabulary, max_length: int) -> Constraints:
+    """Translate `decoding` into the ids of `vocabulary`, or raise a ConfigError."""
+    steps = min(decoding.max_length or max_length, max_length)
+    banned = np.zeros(len(vocabulary), bool)
+    banned[[vocabulary.start_of(style) for style in vocabulary.styles]] = True
+    for word in decoding.ban:
+        tokens = vocabulary.tokenize(word)
+        if len(tokens) != 1:
+            raise ConfigError(f"ban takes single words, but {word!r:.60} is {len(tokens)} tokens.")
+        banned[vocabulary.spellings_of(tokens[0])] = True
+
+    words = vocabulary.tokenize(decoding.prefix)
+    prefix = vocabulary.encode(words)
+    if decoding.prefix and not 0 < len(prefix) < steps:
+        raise ConfigError(f"The prefix must have 1 to {steps - 1} words, not {len(prefix)}.")
+    for word, token in zip(map(bare, words), prefix, strict=True):
+        if token == UNKNOWN:
+            raise ConfigError(
+                f"The model does not know '{word}', so it cannot continue the prefix. "
+                "To put any text before a caption, use a template (--template)."
+            )
+        if banned[token]:
+            raise ConfigError(f"'{word}' is in the prefix, and is also banned.")
+    padded = np.array(prefix + [PAD] * (steps - len(prefix)), "int32")
+    return Constraints(np.int32(vocabulary.start_of(decoding.style)), padded, banned)
 
 
 def allowed_logits(
@@ -17,18 +61,21 @@ def allowed_logits(
     tokens: tf.Tensor,
     index: tf.Tensor,
     decoding: Decoding,
-    steering: Steering | None = None,
+    constraints: Constraints | None = None,
 ) -> tf.Tensor:
-    """`logits` (B, N, V) for step `index` after `tokens` (B, N, T), less what the rules forbid."""
+    """Mask the words that the rules forbid, in `logits` (B, N, V) after `tokens` (B, N, T).
+
+    A new rule is a field of `Decoding` and a mask here. The search and SCST both call this.
+    """
     word = np.arange(logits.shape[-1])
     special = np.where((word < SPECIAL_COUNT) & (word != END), IMPOSSIBLE, 0).astype("float32")
     end = np.where(word == END, IMPOSSIBLE, 0).astype("float32")
     bias = special + end * tf.cast(index < decoding.min_length, tf.float32)
     repeat_bias = IMPOSSIBLE
-    if steering:
-        forced = tf.gather(steering.prefix, index)
+    if constraints:
+        forced = tf.gather(constraints.prefix, index)
         is_free = forced == PAD
-        unwanted = (is_free & steering.banned) | (~is_free & (forced != word.astype("int32")))
+        unwanted = (is_free & constraints.banned) | (~is_free & (forced != word.astype("int32")))
         bias += IMPOSSIBLE * tf.cast(unwanted, tf.float32)
         repeat_bias *= tf.cast(is_free, tf.float32)
     logits += bias
@@ -43,7 +90,7 @@ def allowed_logits(
 
 
 def _ngram_endings(tokens: tf.Tensor, index: tf.Tensor, size: int) -> tf.Tensor:
-    """The words that would complete an n-gram which `tokens` already holds, among padding."""
+    """Return the words that would repeat an n-gram of `tokens`, with padding between."""
     windows = tokens.shape[-1] - size + 1
     matches = tf.broadcast_to(tf.range(windows) + size <= index, tf.shape(tokens[..., :windows]))
     for offset in range(size - 1):
@@ -53,18 +100,18 @@ def _ngram_endings(tokens: tf.Tensor, index: tf.Tensor, size: int) -> tf.Tensor:
 
 
 def _phrase_endings(tokens: tf.Tensor, index: tf.Tensor, function_words: int) -> tf.Tensor:
-    """The last word of each phrase so far, among padding.
+    """Return the last word of each phrase so far, among padding.
 
     So "cheese and cheese" cannot be said, but "a tennis racket on a tennis court" can.
     """
     is_said = tf.range(tokens.shape[-1]) < index
     in_phrase = is_said & (tokens >= SPECIAL_COUNT + function_words)  # The commonest come first.
-    goes_on = tf.concat([in_phrase[..., 1:], tf.zeros_like(in_phrase[..., :1])], -1)
-    return tf.where(in_phrase & ~goes_on, tokens, PAD)
+    continues = tf.concat([in_phrase[..., 1:], tf.zeros_like(in_phrase[..., :1])], -1)
+    return tf.where(in_phrase & ~continues, tokens, PAD)
 
 
 def _marked(ids: tf.Tensor, words: int) -> tf.Tensor:
-    """(B, N, V): 1 for the words among `ids` (B, N, K), and for padding, which is never allowed."""
+    """Return a mask (B, N, V) that is 1 for the words in `ids` (B, N, K), padding included."""
     flat = tf.reshape(ids, (-1, ids.shape[-1]))
     rows = tf.shape(flat)[0]
     cells = tf.reshape(flat + tf.range(rows)[:, None] * words, (-1, 1))
@@ -74,10 +121,10 @@ def _marked(ids: tf.Tensor, words: int) -> tf.Tensor:
 
 
 def sampling_logits(logits: tf.Tensor, decoding: Decoding) -> tf.Tensor:
-    """`logits` (B, N, V) after temperature, top-k and top-p."""
+    """Return `logits` (B, N, V) after temperature, top-k and top-p."""
     # No temperature may overflow the likeliest word's logit, or bring a forbidden word back.
     below_best = logits - tf.reduce_max(logits, axis=-1, keepdims=True)
-    scaled = below_best / tf.maximum(decoding.temperature, COLDEST)
+    scaled = below_best / tf.maximum(decoding.temperature, MIN_TEMPERATURE)
     logits = tf.where(logits > IMPOSSIBLE / 2, scaled, IMPOSSIBLE)
 
     def truncated() -> tf.Tensor:

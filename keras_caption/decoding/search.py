@@ -1,7 +1,7 @@
 """One batched search for every model and ensemble: beam, greedy and sampled.
 
 The loop works on fixed buffers updated with `tf.where`, a form that XLA, ONNX and LiteRT all take.
-A plain graph also drops settled images from the batch.
+Without XLA it also drops finished images from the batch.
 """
 
 from collections.abc import Callable
@@ -11,17 +11,16 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_caption.contract import CaptionModel, Memory, State, image_count
-from keras_caption.decoding.ranking import log_normaliser, take, top_words
-from keras_caption.decoding.rules import IMPOSSIBLE, allowed_logits, sampling_logits
-from keras_caption.decoding.settings import STEERING, Decoding
-from keras_caption.decoding.steering import Steering
+from keras_caption.decoding.rules import IMPOSSIBLE, Constraints, allowed_logits, sampling_logits
+from keras_caption.decoding.settings import CONSTRAINTS, Decoding
 from keras_caption.errors import ConfigError
 from keras_caption.text import END, PAD, START
 
 # The score of a place that holds no caption yet.
-VACANT = 2 * IMPOSSIBLE
-# Dropping images copies the others' memory and state, so it waits until this share is settled.
-WORTH_DROPPING = 0.1
+EMPTY_SCORE = 2 * IMPOSSIBLE
+# Dropping images copies the others' memory and state, so it waits until this share is finished.
+MIN_DROPPED_SHARE = 0.1
+BLOCK = 64
 
 
 class SearchResult(NamedTuple):
@@ -48,7 +47,7 @@ class Beams(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """How far the search of a batch has come, before step `index`."""
+    """The state of a batch's search before step `index`."""
 
     index: tf.Tensor
     beams: Beams
@@ -67,7 +66,7 @@ def search(
     decoding: Decoding,
     seeds: tf.Tensor | None = None,
     fixed_shapes: bool = True,
-    steering: Steering | None = None,
+    constraints: Constraints | None = None,
 ) -> SearchResult:
     """Caption encoded images. Trace it in a `tf.function` for speed.
 
@@ -77,12 +76,14 @@ def search(
         decoding: The settings. Those in `compiled.INPUTS` may be scalar tensors.
         seeds: (B,) int32, for sampling. With its own seed, an image's samples do not depend on
             which others share its batch. By default, its place in the batch.
-        fixed_shapes: XLA and exports need them. A plain graph is faster without, above all if it
-            is traced for any batch size, so that it can drop images.
-        steering: What `steering_for` makes of `decoding`'s style, prefix and banned words.
+        fixed_shapes: XLA and exports need them. Other graphs are faster without, most of all if
+            traced for any batch size, so that they can drop images.
+        constraints: What `constraints_for` makes of `decoding`'s style, prefix and banned words.
     """
-    if steering is None and any(getattr(decoding, name) for name in STEERING):
-        raise ConfigError("A style, a prefix or banned words need `steering`, which has their ids.")
+    if constraints is None and any(getattr(decoding, name) for name in CONSTRAINTS):
+        raise ConfigError(
+            "A style, a prefix or banned words need `constraints`, which has their ids."
+        )
     model = model if fixed_shapes else model.for_search()
     steps = min(decoding.max_length or model.max_length, model.max_length)
     shape = (image_count(memory), decoding.hypotheses)
@@ -91,16 +92,16 @@ def search(
     head_start = [0.0] + [0.0 if decoding.method == "sample" else IMPOSSIBLE] * (shape[1] - 1)
     beams = Beams(
         tokens=tf.fill((*shape, steps), PAD),
-        last=tf.zeros(shape, tf.int32) + (steering.start if steering else START),
+        last=tf.zeros(shape, tf.int32) + (constraints.start if constraints else START),
         log_probability=tf.zeros(shape) + head_start,
         length=tf.zeros(shape),
         ended=tf.zeros(shape, tf.bool),
     )
     best = (shape[0], decoding.n_best)
-    finished = SearchResult(tf.fill((*best, steps), PAD), tf.fill(best, VACANT))
+    finished = SearchResult(tf.fill((*best, steps), PAD), tf.fill(best, EMPTY_SCORE))
     init_state = model.init_state if fixed_shapes else model.init_growing_state
     start = Progress(tf.constant(0), beams, finished, init_state(memory, shape[1], steps))
-    advance = partial(_advance, model, decoding, steering)
+    advance = partial(_advance, model, decoding, constraints)
     if not fixed_shapes and model.can_drop_images() and _has_any_batch_size(memory):
         tokens, scores = _run_dropping(model, advance, memory, decoding, seeds, start)
     else:
@@ -116,15 +117,15 @@ def _run(
     start: Progress,
     left: tf.Tensor | float,
 ) -> Progress:
-    """Take steps until at most `left` images are unsettled."""
+    """Take steps until at most `left` images are unfinished."""
 
-    def goes_on(now: Progress) -> tf.Tensor:
-        return tf.reduce_sum(tf.cast(_unsettled(now, decoding), tf.float32)) > left
+    def continues(now: Progress) -> tf.Tensor:
+        return tf.reduce_sum(tf.cast(_unfinished(now, decoding), tf.float32)) > left
 
     def step(now: Progress) -> list[Progress]:
         return [advance(memory, seeds, now)]
 
-    return tf.while_loop(goes_on, step, [start], _free_where_empty([start]))[0]
+    return tf.while_loop(continues, step, [start], _free_where_empty([start]))[0]
 
 
 def _run_dropping(
@@ -135,18 +136,18 @@ def _run_dropping(
     seeds: tf.Tensor,
     start: Progress,
 ) -> SearchResult:
-    """`_run` on an ever smaller batch, whose images have their `places` in the first."""
+    """Return `_run` on an ever smaller batch, whose images have their `places` in the first."""
 
     def stretch(
         found: SearchResult, places: tf.Tensor, memory: Memory, seeds: tf.Tensor, now: Progress
     ) -> tuple:
-        left = (1 - WORTH_DROPPING) * tf.cast(tf.size(places), tf.float32)
+        left = (1 - MIN_DROPPED_SHARE) * tf.cast(tf.size(places), tf.float32)
         now = _run(advance, memory, decoding, seeds, now, left)
         write = partial(tf.tensor_scatter_nd_update, indices=places)
         found = tf.nest.map_structure(
             lambda whole, part: write(whole, updates=part), found, _result(now, decoding)
         )
-        keep = partial(tf.gather, indices=tf.reshape(tf.where(_unsettled(now, decoding)), [-1]))
+        keep = partial(tf.gather, indices=tf.reshape(tf.where(_unfinished(now, decoding)), [-1]))
         *given, beams, finished = tf.nest.map_structure(
             keep, (places, memory, seeds, now.beams, now.finished)
         )
@@ -163,19 +164,19 @@ def _run_dropping(
     )[0]
 
 
-def _unsettled(now: Progress, decoding: Decoding) -> tf.Tensor:
-    """(B,): whether more steps could change each image's result."""
+def _unfinished(now: Progress, decoding: Decoding) -> tf.Tensor:
+    """Return, for each image (B,), whether more steps could change its result."""
     steps = now.beams.tokens.shape[-1]
-    # Log-probability only falls, so a beam's best hope is to keep it and grow to the limit.
-    best_hope = _score(now.beams.log_probability, float(steps), decoding)
-    can_win = ~now.beams.ended & (best_hope > now.finished.scores[:, -1:])
+    # Log-probability only falls, so a beam can at best keep it and grow to the limit.
+    upper_bound = _score(now.beams.log_probability, float(steps), decoding)
+    can_win = ~now.beams.ended & (upper_bound > now.finished.scores[:, -1:])
     return (now.index < steps) & tf.reduce_any(can_win, axis=1)
 
 
 def _advance(
     model: CaptionModel,
     decoding: Decoding,
-    steering: Steering | None,
+    constraints: Constraints | None,
     memory: Memory,
     seeds: tf.Tensor,
     now: Progress,
@@ -184,15 +185,15 @@ def _advance(
     logits, state = model.step(memory, state, beams.last, index)
     logits = tf.ensure_shape(logits, (None, decoding.hypotheses, model.vocabulary_size))
     logits = tf.cast(logits, tf.float32)
-    normaliser = log_normaliser(logits)
-    logits = allowed_logits(logits, beams.tokens, index, decoding, steering)
+    normalizer = log_normalizer(logits)
+    logits = allowed_logits(logits, beams.tokens, index, decoding, constraints)
     if decoding.method == "sample":
         words = _draw(sampling_logits(logits, decoding), seeds, index, decoding.seed)
-        chosen = tf.gather(logits, words[..., None], batch_dims=2) - normaliser
+        chosen = tf.gather(logits, words[..., None], batch_dims=2) - normalizer
         return Progress(index + 1, _append(beams, words, chosen[..., 0], index), finished, state)
-    # Only a beam's own best words can survive, so only those need normalising and ranking.
+    # Only a beam's own best words can survive, so only those need normalizing and ranking.
     best, words = top_words(logits, min(decoding.hypotheses, model.vocabulary_size))
-    parents, words, chosen = _survivors(beams, words, best - normaliser, decoding)
+    parents, words, chosen = _survivors(beams, words, best - normalizer, decoding)
     if decoding.hypotheses > 1:
         beams, state = take(beams, parents), model.reorder(state, parents)
     beams = _append(beams, words, chosen, index)
@@ -227,7 +228,7 @@ def _score(log_probability: tf.Tensor, length: tf.Tensor | float, decoding: Deco
 def _survivors(
     beams: Beams, words: tf.Tensor, log_probabilities: tf.Tensor, decoding: Decoding
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Of K continuations (B, N, K) for each beam, the best N: parents, words, log-probabilities."""
+    """Choose the best N of the continuations (B, N, K): parents, words, log-probabilities."""
     choices = words.shape[-1]
     stay_once = [0.0] + [IMPOSSIBLE] * (choices - 1)
     log_probabilities = tf.where(beams.ended[..., None], stay_once, log_probabilities)
@@ -258,15 +259,17 @@ def _append(beams: Beams, words: tf.Tensor, log_probability: tf.Tensor, index: t
 def _best_finished(
     finished: SearchResult, beams: Beams, finishes: tf.Tensor, decoding: Decoding
 ) -> SearchResult:
-    """The `n_best` of the captions that had `finished` and the beams that now do (B, N)."""
-    new_scores = tf.where(finishes, _score(beams.log_probability, beams.length, decoding), VACANT)
+    """Return the `n_best` of the captions that had `finished` and the beams that now do (B, N)."""
+    new_scores = tf.where(
+        finishes, _score(beams.log_probability, beams.length, decoding), EMPTY_SCORE
+    )
     scores, kept = tf.math.top_k(tf.concat([finished.scores, new_scores], 1), decoding.n_best)
     tokens = tf.concat([finished.tokens, beams.tokens], 1)  # (B, n_best + N, T)
     return SearchResult(take(tokens, kept), scores)
 
 
 def _draw(logits: tf.Tensor, image_seeds: tf.Tensor, index: tf.Tensor, seed: int) -> tf.Tensor:
-    """One word (B, N) from each distribution, by inverting its cumulative sum."""
+    """Return one word (B, N) from each distribution, by inverting its cumulative sum."""
 
     def uniform(image_seed: tf.Tensor) -> tf.Tensor:
         key = tf.random.experimental.stateless_fold_in(
@@ -280,3 +283,33 @@ def _draw(logits: tf.Tensor, image_seeds: tf.Tensor, index: tf.Tensor, seed: int
     reached = (cumulative >= draws * cumulative[..., -1:]) & (odds > 0)
     # GPUs have no ArgMax for integers.
     return tf.argmax(tf.cast(reached, tf.float32), axis=-1, output_type=tf.int32)
+
+
+def log_normalizer(logits: tf.Tensor) -> tf.Tensor:
+    """Return the log-sum-exp (B, N, 1) over the words, by softmax's much faster kernel."""
+    largest_share = tf.reduce_max(tf.nn.softmax(logits), axis=-1, keepdims=True)
+    return tf.reduce_max(logits, axis=-1, keepdims=True) - tf.math.log(largest_share)
+
+
+def top_words(logits: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """Compute `tf.math.top_k` over the last axis of (B, N, V), but faster.
+
+    A maximum is vectorized and a top-k is not. The best words must lie in the blocks with the
+    greatest maxima, so only those are ranked.
+    """
+    _, hypotheses, words = logits.shape
+    blocks = -(-words // BLOCK)
+    if blocks < 2 * count:
+        return tf.math.top_k(logits, count)
+    rows = tf.reshape(logits, (-1, words))
+    filler = tf.fill((tf.shape(rows)[0], blocks * BLOCK - words), 4 * IMPOSSIBLE)
+    blocked = tf.reshape(tf.concat([rows, filler], axis=-1), (-1, blocks, BLOCK))
+    leaders = tf.math.top_k(tf.reduce_max(blocked, axis=-1), count).indices  # (B * N, count)
+    best, places = tf.math.top_k(tf.reshape(take(blocked, leaders), (-1, count * BLOCK)), count)
+    found = take(leaders, places // BLOCK) * BLOCK + places % BLOCK
+    return tf.reshape(best, (-1, hypotheses, count)), tf.reshape(found, (-1, hypotheses, count))
+
+
+def take(nest: Any, chosen: tf.Tensor) -> Any:
+    """Gather `chosen` (B, K) from each tensor (B, N, ...) of `nest`, giving (B, K, ...)."""
+    return tf.nest.map_structure(lambda part: tf.gather(part, chosen, batch_dims=1), nest)

@@ -10,7 +10,7 @@ from keras_caption.errors import ConfigError
 from keras_caption.progress import warn
 from keras_caption.settings import Settings, Share, StyleName
 
-WIDEST_BEAM = 256
+MAX_BEAM_SIZE = 256
 # Settings that one method alone has: that method, and the value which the others amount to.
 METHOD_OF = {
     "beam_size": ("beam", 1),
@@ -19,32 +19,32 @@ METHOD_OF = {
     "top_p": ("sample", 1),
 }
 # Settings in words, which only a vocabulary gives a meaning.
-STEERING = ("style", "prefix", "ban")
-# What the first release saved has none of these.
-LATER_FIELDS = (*STEERING, "no_repeat_phrase")
+CONSTRAINTS = ("style", "prefix", "ban")
+# Recipes of format 1 may lack these.
+OPTIONAL_FIELDS = (*CONSTRAINTS, "no_repeat_phrase")
 
 
 class Decoding(Settings):
-    """How captions are searched for.
+    """The settings of the search.
 
     Attributes:
         method: "beam", "greedy" or "sample".
         beam_size: The width of the beam.
         n_best: How many captions to give for each image: the best beams, or that many samples.
-        max_length: The most tokens, with the end token. Never more than the model was built for.
+        max_length: The maximum number of tokens, with the end token, up to the model's own.
             In a recipe, null means enough for 95% of the training captions, and at least 20.
-        min_length: The fewest words.
-        length_penalty: Rank by log-probability / length ** this. Above 0 favours longer captions.
-        no_repeat_ngram: Never say an n-gram of this size twice. 0 allows repeats.
+        min_length: The minimum number of words.
+        length_penalty: Rank by log-probability / length ** this. Above 0 favors longer captions.
+        no_repeat_ngram: Never write an n-gram of this size twice. 0 allows repeats.
         no_repeat_phrase: Cut captions into phrases at this many of the commonest words, such as
-            "a" and "with". A phrase's last word is not said again. 0 allows repeats.
+            "a" and "with". A phrase's last word is not written again. 0 allows repeats.
         temperature: Sampling only. Divides the logits.
         top_k: Sampling only. Draw from this many of the likeliest words. 0 keeps all.
         top_p: Sampling only. Draw from the fewest words that hold this share of the probability.
-        seed: Sampling only. A picture's samples depend on this and on the picture.
+        seed: Sampling only. An image's samples depend on this and on the image.
         style: One of the model's styles. By default its first.
         prefix: Words that every caption begins with, and that the search continues.
-        ban: Words that are never said.
+        ban: Words that are never written.
 
     Example:
         >>> Decoding(beam_size=5, length_penalty=0.5).describe()
@@ -52,8 +52,8 @@ class Decoding(Settings):
     """
 
     method: Literal["beam", "greedy", "sample"] = "beam"
-    beam_size: int = Field(3, ge=1, le=WIDEST_BEAM)
-    n_best: int = Field(1, ge=1, le=WIDEST_BEAM)
+    beam_size: int = Field(3, ge=1, le=MAX_BEAM_SIZE)
+    n_best: int = Field(1, ge=1, le=MAX_BEAM_SIZE)
     max_length: PositiveInt | None = None
     min_length: int = Field(1, ge=0, lt=2**31)
     length_penalty: NonNegativeFloat = 0.0
@@ -74,7 +74,7 @@ class Decoding(Settings):
 
     @property
     def hypotheses(self) -> int:
-        """How many sequences are grown for each image."""
+        """The number of sequences that are grown for each image."""
         return {"beam": self.beam_size, "greedy": 1, "sample": self.n_best}[self.method]
 
     @pydantic.model_validator(mode="after")
@@ -90,8 +90,14 @@ class Decoding(Settings):
         return self
 
     def describe(self) -> str:
-        """A few words for the heading of a score, such as "beam 3, length_penalty 0.5"."""
-        shown = ["min_length", "length_penalty", "no_repeat_ngram", "no_repeat_phrase", *STEERING]
+        """Return a few words for the heading of a score, such as "beam 3, length_penalty 0.5"."""
+        shown = [
+            "min_length",
+            "length_penalty",
+            "no_repeat_ngram",
+            "no_repeat_phrase",
+            *CONSTRAINTS,
+        ]
         if self.method == "sample":
             shown += ["temperature", "top_k", "top_p", "seed"]
         changed = self.model_dump(include=set(shown), exclude_defaults=True)
@@ -101,7 +107,7 @@ class Decoding(Settings):
 
 
 def with_method(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Decoding settings that were given together, with the method that obeys them all.
+    """Add to decoding settings the method that they imply.
 
     Raises:
         ConfigError: No one method does.
@@ -119,7 +125,7 @@ def with_method(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in active:
         if (needed := METHOD_OF[name][0]) == method:
             continue
-        if not given.keys() >= Decoding.model_fields.keys() - set(LATER_FIELDS):
+        if not given.keys() >= Decoding.model_fields.keys() - set(OPTIONAL_FIELDS):
             rival = f"method is {method}" if "method" in given else f"{cause} needs {method}"
             raise ConfigError(f"{name} needs method {needed}, but {rival}. Leave one out.")
         # A saved recipe lists every setting, used or not, and must still run.

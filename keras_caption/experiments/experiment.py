@@ -1,6 +1,5 @@
-"""One recipe, from photographs to a scored, saved model."""
+"""The `Experiment`: one recipe, from images and captions to a scored, saved model."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,30 +9,23 @@ import keras
 from keras_caption import hardware
 from keras_caption.contract import CaptionModel
 from keras_caption.data import Dataset
+from keras_caption.data.dataset import checked_dataset
 from keras_caption.errors import ConfigError
-from keras_caption.experiments.fine_tuning import Parent, check_can_inherit, load_parent
-from keras_caption.experiments.instances import settings_of
-from keras_caption.experiments.objects import Objects, OwnOptimizer, by_stage
-from keras_caption.experiments.own_dataset import checked_dataset
-from keras_caption.experiments.preparation import TrainingData, extract, prepare_data
-from keras_caption.experiments.run_folder import Run, default_run
-from keras_caption.experiments.running import Runner, inherit, set_rate_of_blocks
-from keras_caption.experiments.tailoring import tailored
-from keras_caption.experiments.word_vectors import start_embeddings
-from keras_caption.features import FeatureStore
-from keras_caption.inference.model_file import model_path
-from keras_caption.progress import verbosity, warn
-from keras_caption.recipes.recipe import IN_MEMORY, Recipe
-from keras_caption.recipes.resolving import (
-    changes_from,
-    config_keys,
-    dotted_keys,
-    given_keys,
-    resolve_recipe,
+from keras_caption.experiments.fine_tuning import Parent
+from keras_caption.experiments.overrides import (
+    Overrides,
+    UserOptimizer,
+    optimizers_by_stage,
+    settings_of_instance,
 )
+from keras_caption.experiments.preparation import Preparation
+from keras_caption.experiments.run_folder import Run, default_run
+from keras_caption.experiments.runner import Runner
+from keras_caption.progress import verbosity
+from keras_caption.recipes.recipe import IN_MEMORY, Recipe
+from keras_caption.recipes.resolving import Given, changes_from, dotted_keys, read_given
 from keras_caption.text import Vocabulary
 from keras_caption.training.callbacks import checked_callbacks
-from keras_caption.training.causality import check_causal
 from keras_caption.training.devices import Devices, cluster_faults
 from keras_caption.training.keras_batches import KerasBatches, ShuffledKerasBatches
 
@@ -51,7 +43,7 @@ class Experiment:
             which is trained in place. By default the recipe's, or "lstnet".
         data: "demo", "flickr8k", a folder, an annotation file or a `Dataset`.
         config: A named recipe or a YAML file.
-        images: The folder of pictures, where they lie elsewhere.
+        images: The folder of images, if they lie elsewhere.
         backbone: A name, hub id or folder.
         features: An HDF5 file of features, in place of a backbone.
         init_from: A saved model to fine-tune.
@@ -62,7 +54,7 @@ class Experiment:
             clipping and averaging, in place of the recipe's.
         callbacks: Keras callbacks, to which both stages are one `fit`.
         out: The run folder. By default a new one under runs/.
-        resume: Go on from the folder's checkpoint, if it has one. Whatever the other arguments
+        resume: Continue from the folder's checkpoint, if it has one. Whatever the other arguments
             leave open then comes from the folder's `config.yaml`.
         overwrite: Replace the run in the folder.
         verbose: Show progress.
@@ -86,7 +78,7 @@ class Experiment:
         init_from: PathLike | None = None,
         seed: int | None = None,
         settings: Mapping[str, Any] | None = None,
-        optimizer: OwnOptimizer | Mapping[str, OwnOptimizer] | None = None,
+        optimizer: UserOptimizer | Mapping[str, UserOptimizer] | None = None,
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
         out: PathLike | None = None,
         resume: bool = False,
@@ -107,108 +99,101 @@ class Experiment:
         changes = changes_from(
             settings, source, images, backbone, features, model=name, seed=seed, init_from=init_from
         )
-        changes = settings_of(instance, changes) if instance else changes
+        changes = settings_of_instance(instance, changes) if instance else changes
         self.out, self.resume, self.overwrite, self.verbose = out, resume, overwrite, verbose
-        saved = {}
+        given, resumed = read_given(base, changes), None
         if resume:
-            run = Run(out) if out else default_run(resolve_recipe(base, changes).model, latest=True)
-            saved = run.recipe.model_dump(mode="json") if run.is_started else {}
-        self._untailored = recipe = resolve_recipe(base, changes, saved)
-        self._given = None if saved else given_keys(base, changes)
+            run = Run(out) if out else default_run(_model_name(given), latest=True)
+            resumed = run if run.is_started else None
+        saved = resumed.recipe.model_dump(mode="json") if resumed else None
+        self._preparation = Preparation(given, saved, resumed)
+        recipe = self._preparation.base_recipe
         if dataset and recipe.data.source != source:
             raise ConfigError("Give either a Dataset or data.source, not both.")
-        optimizers, listed = by_stage(optimizer, recipe), checked_callbacks(callbacks or [])
-        self._objects = Objects(instance, dataset, optimizers, listed)
-        self._objects.check(recipe, dotted_keys(changes), config_keys(config) if config else ())
+        optimizers, listed = (
+            optimizers_by_stage(optimizer, recipe),
+            checked_callbacks(callbacks or []),
+        )
+        self._preparation.overrides = overrides = Overrides(instance, dataset, optimizers, listed)
+        overrides.check(recipe, dotted_keys(changes), dotted_keys(read_given(config, {}).values))
 
-    @functools.cached_property
+    @property
     def recipe(self) -> Recipe:
-        """Every setting. In fine-tuning some follow from the captions, which are read for it."""
-        objects = self._objects
-        recipe = tailored(self._untailored, self._given, objects.stages_kept, objects.dataset)
-        return recipe.model_copy(update={"objects": objects.described()})
-
-    def run(self) -> Run:
-        """Do whatever is left to do, and give the run folder."""
-        with verbosity(self.verbose), cluster_faults():
-            devices, recipe = Devices(self._untailored.runtime), self.recipe
-            run = Run(self.out) if self.out else default_run(recipe.model, latest=self.resume)
-            Runner(recipe, self._objects, self.resume, self.overwrite).run(run, devices)
-        return run
+        """Every setting. Fine-tuning reads the captions to choose some of them."""
+        with verbosity(self.verbose):
+            return self._preparation.recipe
 
     @property
     def dataset(self) -> Dataset:
         """The data, within `data.limit`."""
-        return self._data.dataset
+        with verbosity(self.verbose):
+            return self._preparation.dataset
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The words that the model gets, with their ids."""
-        return self._data.model_spec.vocabulary
+        """The model's words, with their ids."""
+        with verbosity(self.verbose):
+            return self._preparation.model_spec.vocabulary
+
+    def run(self) -> Run:
+        """Extract features, train, score and save, or do what is left of that when resuming.
+
+        Returns:
+            The `Run` folder.
+        """
+        with verbosity(self.verbose), cluster_faults():
+            devices = Devices(self._preparation.base_recipe.runtime)
+            run = Run(self.out) if self.out else default_run(self.recipe.model, latest=self.resume)
+            Runner(self._preparation, run, devices, self.resume, self.overwrite).complete()
+        return run
 
     def create_model(self) -> CaptionModel:
-        """A new model as `run` would start it, to `compile`, `fit`, `save` or give to `Captioner`.
+        """Build a model as `run` would, to `compile`, `fit`, `save` or give to `Captioner`.
 
-        It computes in float32, unless `runtime.precision` names another.
+        Returns:
+            A `CaptionModel`. It computes in float32, unless `runtime.precision` names another.
 
         Example:
             >>> experiment = Experiment("merge-lstm", "demo")
             >>> experiment.create_model().vocabulary_size == len(experiment.vocabulary)
             True
         """
-        if self._objects.model:
+        if self._preparation.overrides.model:
             raise ConfigError("This experiment has its model already. Give a name to make others.")
         with verbosity(self.verbose):
             hardware.prepare()
-            recipe, data, parent = self.recipe, self._data, self._parent
-            if parent:
-                check_can_inherit(parent[0], data.model_spec)
-            keras.utils.set_random_seed(recipe.seed)
-            precision = recipe.runtime.precision
-            model = data.model_spec.build("float32" if precision == "auto" else precision)
-            set_rate_of_blocks(model, recipe)
-            check_causal(model)
-            if recipe.text.embeddings:
-                start_embeddings(model, self.vocabulary, Path(recipe.text.embeddings))
-            if parent:
-                inherit(recipe, parent, model, data, self._store)
+            precision = self.recipe.runtime.precision
+            model = self._preparation.build_model("float32" if precision == "auto" else precision)
+            self._preparation.inherit_weights(model)
         return model
 
     def batches(self, split: str = "train") -> keras.utils.PyDataset:
-        """The batches `(features, tokens), targets` of "train" or "val", for `fit`.
+        """Make the batches of a split for `fit`, and extract any features that are not cached.
 
-        Features are extracted if they are not cached. Training batches are shuffled and augmented
-        as the recipe says. Validation batches hold every caption, in the order of the data.
+        Args:
+            split: "train" or "val". Training batches are shuffled and augmented as the recipe
+                says. Validation batches hold every caption, in the order of the data.
+
+        Returns:
+            A `keras.utils.PyDataset` of `(features, tokens), targets`.
         """
         if split not in ("train", "val"):
             raise ConfigError(
                 f"There are batches of 'train' and 'val', not of {split!r:.60}. "
                 "Captioner.evaluate scores any split."
             )
-        recipe, store = self.recipe, self._store
-        corpus, stage = self._data.corpus(split, store), recipe.cross_entropy
+        with verbosity(self.verbose):
+            corpus, (store, _) = self._preparation.corpus(split), self._preparation.features
+        recipe, model_spec = self.recipe, self._preparation.model_spec
         if split == "val":
-            return KerasBatches(corpus, store, stage.batch_size)
-        backbone = self._data.model_spec.backbone
+            return KerasBatches(corpus, store, recipe.cross_entropy.batch_size)
+        grid_shape = model_spec.grid_shape if model_spec.trainable_blocks else None
         return ShuffledKerasBatches(
-            corpus, store, stage, recipe.augmentation, recipe.seed, backbone
+            corpus, store, recipe.cross_entropy, recipe.augmentation, recipe.seed, grid_shape
         )
 
-    @functools.cached_property
-    def _parent(self) -> Parent | None:
-        path, backbone = self.recipe.init_from, self.recipe.features.backbone
-        return load_parent(model_path(path, backbone), self.recipe) if path else None
 
-    @functools.cached_property
-    def _data(self) -> TrainingData:
-        with verbosity(self.verbose):
-            parent = self._parent[0] if self._parent else None
-            return prepare_data(self.recipe, parent, given=self._objects.dataset)
-
-    @functools.cached_property
-    def _store(self) -> FeatureStore:
-        with verbosity(self.verbose):
-            store, failures = extract(self.recipe, self._data)
-            if failures:
-                warn(f"{len(failures):,} images are left out. {next(iter(failures.values()))}")
-        return store
+def _model_name(given: Given) -> str:
+    """Return the name of the model, which also names the default run folder."""
+    name, init_from = given.values.get("model"), given.values.get("init_from")
+    return str(name or (Parent.find(str(init_from)).spec.name if init_from else "lstnet"))

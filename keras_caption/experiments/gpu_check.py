@@ -45,7 +45,7 @@ class Trial:
 
 
 def trials(steps: int = 20) -> Iterator[tuple[Trial, bool]]:
-    """Each model in each of `SETUPS`, with `steps` an epoch, and whether it agrees with the CPU."""
+    """Train each model in each of `SETUPS`. Yield the trial, and whether the CPU agrees."""
     with tempfile.TemporaryDirectory() as folder:
         table = _demo_table(Path(folder), steps * BATCH_SIZE)
         for model in RECIPES:
@@ -59,7 +59,7 @@ def trials(steps: int = 20) -> Iterator[tuple[Trial, bool]]:
 
 
 def _demo_table(folder: Path, images: int) -> Path:
-    """Demo pictures, with so few for validation that an epoch's time is that of its steps."""
+    """Write a table of demo images, with so few for validation that it takes no time."""
     demo, table = load_dataset("demo"), folder / "captions.csv"
     examples = demo.split("train")[:images] + demo.split("val")[:2]
     rows = [(e.path, caption, e.split) for e in examples for caption in e.captions]

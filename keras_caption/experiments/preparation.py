@@ -1,260 +1,333 @@
-"""From a recipe to the data, vocabulary and features that it names."""
+"""Prepare a run: resolve its recipe, read its data, extract its features and build its model."""
 
-import hashlib
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+import copy
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
 
+import keras
 import numpy as np
 
-from keras_caption.backbones import resolve_backbone
-from keras_caption.data import SPLITS, Dataset, Example
+from keras_caption.backbones import BackboneSpec, resolve_backbone
+from keras_caption.backbones.registry import cut_before
+from keras_caption.checksums import checksum
+from keras_caption.contract import CaptionModel
+from keras_caption.data import Dataset, Example
+from keras_caption.data.dataset import annotations_checksum
+from keras_caption.decoding.rules import constraints_for
 from keras_caption.decoding.settings import Decoding
-from keras_caption.decoding.steering import steering_for
 from keras_caption.errors import ConfigError, DataError
-from keras_caption.experiments.fine_tuning import can_extend
-from keras_caption.experiments.new_words import Origins, with_capitals, word_origins
+from keras_caption.experiments.fine_tuning import Parent, feature_settings
+from keras_caption.experiments.overrides import Overrides, spec_for_instance
+from keras_caption.experiments.run_folder import Run
 from keras_caption.experiments.sources import captioned, dataset_of, training_examples
+from keras_caption.experiments.word_vectors import start_embeddings
 from keras_caption.features import FeatureStore, ImportedFeatures
 from keras_caption.features.extraction import extract_features
-from keras_caption.features.stand_ins import StandIns
-from keras_caption.inference.model_file import ModelSpec
-from keras_caption.inference.size_limits import check_sizes
+from keras_caption.features.synthetic import SyntheticFeatures
+from keras_caption.inference.model_spec import ModelSpec
 from keras_caption.progress import note, warn
 from keras_caption.recipes.recipe import Recipe, Source
+from keras_caption.recipes.resolving import Given, dotted_keys, merged, resolve_recipe
 from keras_caption.settings import validated
 from keras_caption.text import Vocabulary, detect_mode
 from keras_caption.training.batches import Corpus, Part
+from keras_caption.training.causality import check_causal
 
-USUAL_SEARCH_LENGTH = 20
-WORRYING_SHARE = 0.1
-
-# The name of `data`'s style, where only other sources name theirs.
+DEFAULT_SEARCH_LENGTH = 20
+# Warn if more than this share of the words is unknown, or of the captions is cut.
+MAX_LOST_SHARE = 0.1
+# The name of `data`'s style, if only the further sources name theirs.
 DEFAULT_STYLE = "default"
 
 Tokens = list[str]
 Tokenized = dict[Example, list[Tokens]]
 
 
-@dataclass(frozen=True)
-class TrainingData:
-    """A recipe's annotations, and the model that they call for.
+class Preparation:
+    """Everything that a run needs before its first step. `Experiment` and `compare` both use it.
+
+    Each property is computed once, on first use, from those above it. No image is opened before
+    `features`, and no weights are loaded before `inherit_weights`.
+
+    Args:
+        given: The recipe values that the user gave.
+        saved: Those of a run that is resumed. They take the place of today's defaults.
+        resumed: That run.
 
     Attributes:
-        tokens: Under "train" and "val", each captioned example with its tokenized captions.
-        imported: The recipe's feature file, if it has one.
-        sources: The recipe's further sources, each with its training examples.
-        style: That of `dataset`, and of any source that names none.
-        origins: In fine-tuning, whose weights each word starts with.
+        parent: The saved model to fine-tune, if any.
+        base_recipe: The recipe, before fine-tuning adjusts it to the data.
+        overrides: The Python objects that replace parts of the recipe. Set them before any use.
+        word_vector_coverage: How many words `text.embeddings` has, once a model is built.
     """
 
-    dataset: Dataset
-    tokens: dict[str, Tokenized]
-    model_spec: ModelSpec
-    imported: ImportedFeatures | None
-    sources: Sequence[tuple[Source, Tokenized]] = ()
-    style: str | None = None
-    origins: Origins | None = None
+    def __init__(
+        self, given: Given, saved: Mapping[str, Any] | None = None, resumed: Run | None = None
+    ) -> None:
+        if not saved or given.values.get("model") not in (None, saved["model"]):
+            saved = {}
+        self.parent, inherited = None, {}
+        if init_from := given.values.get("init_from") or saved.get("init_from"):
+            self.parent = Parent.find(str(init_from), resumed)
+            inherited = self.parent.settings()
+            given = given._replace(values=given.values | {"init_from": self.parent.name})
+        self.base_recipe = resolve_recipe(given, merged(inherited, saved))
+        self.overrides = Overrides()
+        self.word_vector_coverage: dict[str, int] | None = None
+        self._given, self._saved, self._holds_out = given, saved, True
+        self._has_defaults = given.uses_defaults and not resumed
+        if self.parent and not resumed:
+            self._check_fine_tuning(self.parent)
 
-    def corpus(self, split: str, store: FeatureStore) -> Corpus:
-        """The split's examples that have features, with their captions as ids."""
-        vocabulary = self.model_spec.vocabulary
-        main = Source(source=self.dataset.name)
-        further = self.sources if split == "train" else ()
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The recipe's `data`, within `data.limit`."""
+        recipe = self.base_recipe
+        return dataset_of(recipe.data, not recipe.features.file, self.overrides.dataset)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        """Every setting. Fine-tuning reads the data to choose some of them."""
+        recipe = self.base_recipe
+        if self.parent and self._has_defaults and recipe.cross_entropy.epochs:
+            fixed = {*self.overrides.fixed_keys, *dotted_keys(self._saved)}
+            given = dotted_keys(self._given.values)
+            recipe = self.parent.adjust_defaults(recipe, self.dataset, given, fixed)
+        return recipe.model_copy(update={"objects": self.overrides.described()})
+
+    @cached_property
+    def training(self) -> list[tuple[Source, Tokenized]]:
+        """The training examples with their tokenized captions: of `data`, then of each source."""
+        main = Source(source=self.dataset.name), self._tokenized(self._training_examples)
+        need_images = not self.recipe.features.file
+        return [main] + [
+            (source, self._tokenized(training_examples(source, self.dataset, need_images)))
+            for source in self.recipe.sources
+        ]
+
+    @cached_property
+    def validation(self) -> Tokenized:
+        """The validation examples with their tokenized captions."""
+        return self._tokenized(captioned(self.dataset, "val"))
+
+    @cached_property
+    def model_spec(self) -> ModelSpec:
+        """The model that the recipe and the captions call for."""
+        recipe, captions = self.recipe, self._training_captions()
+        backbone = None if self._imported else self._backbone()
+        shape = backbone.shape if backbone else self._imported and self._imported.shape
+        vocabulary, max_length = self._vocabulary(captions), self._max_length(captions)
+        model_spec = validated(
+            ModelSpec,
+            {
+                "name": recipe.model,
+                "architecture": recipe.architecture,
+                "feature_shape": shape,
+                "max_length": max_length,
+                "vocabulary": vocabulary,
+                "backbone": backbone,
+                "decoding": self._decoding(captions, vocabulary, max_length),
+            },
+        )
+        if self.parent:
+            self.parent.check_compatible(model_spec)
+        instance = self.overrides.model
+        return spec_for_instance(instance, model_spec) if instance else model_spec
+
+    @cached_property
+    def features(self) -> tuple[FeatureStore, dict[str, str]]:
+        """The training and validation features, and a message for each unreadable image."""
+        store, failures = (self._imported, {}) if self._imported else self._extract()
+        if failures:
+            warn(f"{len(failures):,} images are left out. {next(iter(failures.values()))}")
+        if texts := self._training_of(is_text=True):
+            images = {
+                e: each for e, each in self._training_of(is_text=False).items() if store.has(e)
+            }
+            note(f"Making synthetic features for {len(texts):,} texts")
+            store = SyntheticFeatures(store, images, texts)
+        return store, failures
+
+    def corpus(self, split: str) -> Corpus:
+        """Return the "train" or "val" examples that have features, with their captions as ids."""
+        (store, _), vocabulary = self.features, self.model_spec.vocabulary
+        sources = self.training if split == "train" else [(self.training[0][0], self.validation)]
         examples, tokens, parts = [], [], []
-        for source, tokenized in [(main, self.tokens[split]), *further]:
+        for source, tokenized in sources:
             if not (usable := list(filter(store.has, tokenized))):
                 raise DataError(f"No training image of {source.source} can be read.")
             examples += usable
             tokens += [tokenized[example] for example in usable]
-            start = vocabulary.start_of(source.style or self.style)
+            start = vocabulary.start_of(source.style or self._style)
             scst_weight = source.weight if source.scst_weight is None else source.scst_weight
             parts.append(Part(len(usable), start, source.weight, scst_weight))
         return Corpus(examples, tokens, vocabulary, self.model_spec.max_length, parts)
 
-    def training(self, is_text: bool) -> Tokenized:
-        """All training examples that are text alone, or all that have pictures."""
-        further = [tokenized for source, tokenized in self.sources if source.is_text == is_text]
-        chosen = further if is_text else [self.tokens["train"], *further]
-        return {example: tokens for tokenized in chosen for example, tokens in tokenized.items()}
+    def build_model(self, precision: str = "float32") -> CaptionModel:
+        """Build the model from the recipe's seed, or take the user's instance."""
+        recipe, model_spec = self.recipe, self.model_spec
+        if model := self.overrides.model:
+            model.model_spec = model_spec
+        else:
+            keras.utils.set_random_seed(recipe.seed)
+            model = model_spec.build(precision)
+        if model_spec.trainable_blocks:
+            model.learning_rate_scale = recipe.features.learning_rate_scale
+        check_causal(model)
+        if file := recipe.text.embeddings:
+            self.word_vector_coverage = start_embeddings(model, model_spec.vocabulary, Path(file))
+        return model
 
-    def identity(self) -> dict[str, Any]:
-        """What a resumed run must find unchanged in the annotations, wherever they now lie."""
-        identity: dict[str, Any] = {}
-        for split in SPLITS:
-            examples = self.dataset.split(split)
-            identity[f"{split} images"] = len(examples)
-            identity[f"{split} captions"] = sum(len(example.captions) for example in examples)
-            identity[f"{split} checksum"] = _checksum([(e.id, e.captions) for e in examples])
-        for number, (_, examples_of_source) in enumerate(self.sources):
-            content = [(e.id, e.captions) for e in examples_of_source]
-            identity[f"sources.{number} checksum"] = _checksum(content)
+    def inherit_weights(self, model: CaptionModel) -> None:
+        """Give `model` the parent's weights, if there is a parent."""
+        if self.parent:
+            captions, (store, _) = self._training_captions(), self.features
+            self.parent.initialize(model, self.recipe, captions, self.corpus("train"), store)
+
+    def identity(self, with_features: bool = False) -> dict[str, Any]:
+        """Return what a resumed run must find unchanged, wherever its files now lie."""
+        identity = self.dataset.identity()
+        for number, (_, examples) in enumerate(self.training[1:]):
+            identity[f"sources.{number} checksum"] = annotations_checksum(examples)
+        if with_features:
+            store, _ = self.features
+            used = filter(store.has, [*self._training_of(is_text=False), *self.validation])
+            sources = [store.source_of(example) for example in used]
+            identity |= {"features": store.identity, "pictures checksum": checksum(sources)}
         return identity
 
-    def feature_identity(self, store: FeatureStore) -> dict[str, Any]:
-        """What it must find unchanged in the features, down to the pictures' bytes."""
-        used = filter(store.has, [*self.training(is_text=False), *self.tokens["val"]])
-        pictures = _checksum([store.source_of(example) for example in used])
-        return {"features": store.identity, "pictures checksum": pictures}
+    def without_holding_out(self) -> Self:
+        """Return a preparation that also trains on the validation and test examples."""
+        whole = copy.copy(self)
+        whole._holds_out = False
+        for name in vars(self).keys() & vars(Preparation).keys() - {"dataset", "recipe"}:
+            delattr(whole, name)  # A cached property.
+        return whole
 
+    def _check_fine_tuning(self, parent: Parent) -> None:
+        if "data.source" not in dotted_keys(self._given.values):
+            raise ConfigError("Fine-tuning needs your images and captions. Name them with --data.")
+        if (length := self.base_recipe.text.max_length) < parent.spec.max_length:
+            raise ConfigError(
+                f"text.max_length is {length}, but the saved model takes {parent.spec.max_length} "
+                "tokens and cannot shrink. For shorter captions, set decoding.max_length."
+            )
 
-def prepare_data(
-    recipe: Recipe, parent: ModelSpec | None, holds_out: bool = True, given: Dataset | None = None
-) -> TrainingData:
-    """Read and tokenize the captions. No picture is opened. `parent` is the model to fine-tune.
+    @cached_property
+    def _training_examples(self) -> list[Example]:
+        examples = captioned(self.dataset, "train")
+        if not self._holds_out:
+            examples += captioned(self.dataset, "val")
+            examples += [example for example in self.dataset.split("test") if example.captions]
+        return examples
 
-    Unless it `holds_out`, the validation and test examples are training examples too. `given` is
-    the recipe's data, if that was given in Python.
-    """
-    dataset = dataset_of(recipe.data, not recipe.features.file, given)
-    train, val = captioned(dataset, "train"), captioned(dataset, "val")
-    if not holds_out:
-        train += [*val, *(example for example in dataset.split("test") if example.captions)]
-    further = [(s, training_examples(s, dataset, not recipe.features.file)) for s in recipe.sources]
+    @cached_property
+    def _tokenizer(self) -> Vocabulary:
+        """An empty vocabulary with the recipe's kind of tokens."""
+        text = self.recipe.text
+        mode: str = text.mode
+        if mode == "auto":
+            mode = detect_mode(c for example in self._training_examples for c in example.captions)
+            # Characters can spell spaced words too, but not the other way round.
+            if self.parent and mode == "words" and text.vocabulary != "fresh":
+                mode = self.parent.spec.vocabulary.mode
+        return Vocabulary((), mode, as_written=text.as_written)
 
-    imported = ImportedFeatures(recipe.features.file) if recipe.features.file else None
-    if imported:
-        imported.require([*train, *val, *(dataset.split("test") if recipe.scoring.test else [])])
-        imported.require(
-            [e for source, examples in further if not source.is_text for e in examples]
-        )
-        backbone, shape = None, imported.shape
-    else:
-        features = recipe.features
-        backbone = resolve_backbone(
-            str(features.backbone), features.grid, features.pooled, features.trainable_blocks
-        )
-        shape = backbone.shape
-    check_sizes(shape, recipe.architecture)
-    if recipe.augmentation.needs_grid and imported and len(shape) != 3:
-        raise ConfigError("These features are regions: they cannot be cropped or rotated.")
+    @cached_property
+    def _imported(self) -> ImportedFeatures | None:
+        recipe = self.recipe
+        if not recipe.features.file:
+            return None
+        imported = ImportedFeatures(recipe.features.file)
+        test = self.dataset.split("test") if recipe.scoring.test else []
+        imported.require([*self._training_of(is_text=False), *self.validation, *test])
+        if recipe.augmentation.needs_grid and len(imported.shape) != 3:
+            raise ConfigError("These features are regions: they cannot be cropped or rotated.")
+        return imported
 
-    mode: str = recipe.text.mode
-    if mode == "auto":
-        mode = detect_mode([caption for example in train for caption in example.captions])
-        # Characters can spell spaced words too, but not the other way round.
-        if parent and mode == "words" and recipe.text.vocabulary != "fresh":
-            mode = parent.vocabulary.mode
-    blank = Vocabulary((), mode, as_written=recipe.text.as_written)
+    @property
+    def _style(self) -> str | None:
+        """The style of `data`, and of any source that names none."""
+        recipe, parent = self.recipe, self.parent
+        inherits = parent and parent.keeps_vocabulary(recipe, self._tokenizer)
+        inherited = parent.spec.decoding.style if parent and inherits else None
+        has_others = any(source.style for source in recipe.sources)
+        return recipe.data.style or inherited or (DEFAULT_STYLE if has_others else None)
 
-    def tokenized(examples: Sequence[Example]) -> Tokenized:
-        return {e: list(map(blank.tokenize, e.captions)) for e in examples}
+    def _tokenized(self, examples: Sequence[Example]) -> Tokenized:
+        return {each: list(map(self._tokenizer.tokenize, each.captions)) for each in examples}
 
-    tokens = {"train": tokenized(train), "val": tokenized(val)}
-    sources = [(source, tokenized(examples)) for source, examples in further]
-    seen, held_out = ([c for cs in split.values() for c in cs] for split in tokens.values())
-    seen += [
-        caption for _, source in sources for captions in source.values() for caption in captions
-    ]
-    keeps_words = _keeps_words(recipe, blank, parent)
-    vocabulary = _vocabulary(recipe, seen, held_out, blank, parent if keeps_words else None)
-    vocabulary, style = _styled(vocabulary, recipe, parent)
-    max_length, search_length = _lengths(recipe, seen, parent)
-    searching = recipe.decoding.model_dump() | {
-        "max_length": search_length,
-        "style": recipe.decoding.style or style,
-    }
-    decoding = validated(Decoding, searching, "decoding")
-    steering_for(decoding, vocabulary, max_length)  # It refuses now, not after an epoch.
-    model_spec = ModelSpec(
-        recipe.model, recipe.architecture, shape, max_length, vocabulary, backbone, decoding
-    )
-    origins = word_origins(parent, vocabulary, seen, keeps_words) if parent else None
-    if parent and keeps_words and not recipe.cross_entropy.epochs:
-        # With no cross-entropy to place them, new words must stay out of the way.
-        origins = Origins.plain(len(parent.vocabulary), len(vocabulary), len(parent.vocabulary))
-    return TrainingData(dataset, tokens, model_spec, imported, sources, style, origins)
+    def _training_of(self, is_text: bool) -> Tokenized:
+        """Return all the training examples that are text alone, or all that have images."""
+        chosen = (tokenized for source, tokenized in self.training if source.is_text == is_text)
+        return {example: tokens for tokenized in chosen for example, tokens in tokenized.items()}
 
+    def _training_captions(self) -> list[Tokens]:
+        return [c for _, tokenized in self.training for each in tokenized.values() for c in each]
 
-def extract(recipe: Recipe, data: TrainingData) -> tuple[FeatureStore, dict[str, str]]:
-    """The training and validation features, and a message for each unreadable image."""
-    store, failures = (data.imported, {}) if data.imported else _extract_pictures(recipe, data)
-    if texts := data.training(is_text=True):
-        pictured = {e: tokens for e, tokens in data.training(is_text=False).items() if store.has(e)}
-        note(f"Making stand-in features for {len(texts):,} texts")
-        return StandIns(store, pictured, texts), failures
-    return store, failures
+    def _backbone(self) -> BackboneSpec:
+        features = self.recipe.features
+        wanted = {"backbone": features.backbone, "grid": features.grid, "pooled": features.pooled}
+        blocks, parent = features.trainable_blocks, self.parent and self.parent.spec
+        # The parent's own description needs no network, and stays at the parent's commit.
+        inherited = feature_settings(parent).get("features", {}) if parent else {}
+        spec = parent.backbone if parent else None
+        if spec and spec.revision and wanted.items() <= inherited.items():
+            whole = spec.model_copy(update={"cut": None})
+            return cut_before(whole, blocks) if blocks else whole
+        return resolve_backbone(str(features.backbone), features.grid, features.pooled, blocks)
 
+    def _vocabulary(self, captions: Sequence[Tokens]) -> Vocabulary:
+        recipe = self.recipe
+        default = 5 if len(captions) >= 10_000 else 2 if len(captions) >= 1_000 else 1
+        min_count = recipe.text.min_count or default
+        if self.parent:
+            vocabulary = self.parent.vocabulary(recipe, self._tokenizer, captions, min_count)
+        else:
+            vocabulary = self._tokenizer.extended(captions, min_count)
+        if not vocabulary.words:
+            raise DataError(f"No word is in the training captions {min_count} times or more.")
+        held_out = (caption for each in self.validation.values() for caption in each)
+        if (unknown := vocabulary.unknown_rate(held_out)) > MAX_LOST_SHARE:
+            lower = " or a lower text.min_count" if min_count > 1 else ""
+            warn(
+                f"{unknown:.0%} of the validation words are unknown to the model. More captions"
+                f"{lower} would help, or text.mode=characters for an unspaced script."
+            )
+        others = [source.style for source in recipe.sources if source.style]
+        return vocabulary.with_styles([self._style, *others] if self._style else [])
 
-def _extract_pictures(recipe: Recipe, data: TrainingData) -> tuple[FeatureStore, dict[str, str]]:
-    backbone, precision = data.model_spec.backbone, recipe.features.precision
-    assert backbone is not None
-    train, val = list(data.training(is_text=False)), list(data.tokens["val"])
-    if recipe.augmentation.mirror:
-        extract_features(train, backbone, precision, mirrored=True)
-    store, failures = extract_features(train + val, backbone, precision)
-    for split, examples in data.tokens.items():
-        if not any(map(store.has, examples)):
-            raise DataError(f"No {split} image can be read. {failures[next(iter(examples)).id]}")
-    return store, failures
+    def _max_length(self, captions: Sequence[Tokens]) -> int:
+        lengths = np.array([len(caption) + 1 for caption in captions])
+        max_length = min(self.recipe.text.max_length, int(lengths.max()))
+        max_length = max(max_length, self.parent.spec.max_length if self.parent else 2)
+        if (cut := np.mean(lengths > max_length)) > MAX_LOST_SHARE:
+            warn(f"{cut:.0%} of the captions are cut at {max_length} tokens. See text.max_length.")
+        return max_length
 
+    def _decoding(
+        self, captions: Sequence[Tokens], vocabulary: Vocabulary, max_length: int
+    ) -> Decoding:
+        given = self.recipe.decoding
+        typical = int(np.percentile([len(caption) + 1 for caption in captions], 95))
+        length = min(given.max_length or max(DEFAULT_SEARCH_LENGTH, typical), max_length)
+        values = given.model_dump() | {"max_length": length, "style": given.style or self._style}
+        decoding = validated(Decoding, values, "decoding")
+        constraints_for(decoding, vocabulary, max_length)  # To refuse now, not after an epoch.
+        return decoding
 
-def _styled(
-    vocabulary: Vocabulary, recipe: Recipe, parent: ModelSpec | None
-) -> tuple[Vocabulary, str | None]:
-    """`vocabulary` with the recipe's styles, and the style of its `data`."""
-    inherited = parent.decoding.style if parent and vocabulary.styles else None
-    others = [source.style for source in recipe.sources if source.style]
-    style = recipe.data.style or inherited or (DEFAULT_STYLE if others else None)
-    return vocabulary.with_styles([style, *others] if style else []), style
-
-
-def _keeps_words(recipe: Recipe, blank: Vocabulary, parent: ModelSpec | None) -> bool:
-    if not parent:
-        return False
-    if recipe.text.vocabulary == "fresh":
-        note("The vocabulary starts afresh, and the rest of the saved model is kept")
-        return False
-    if can_extend(parent.vocabulary, blank):
-        return True
-    if recipe.text.vocabulary == "extend":
-        raise ConfigError(
-            "text.vocabulary is 'extend', but the saved model cuts captions into other tokens: it "
-            f"has text.mode={parent.vocabulary.mode} and as_written={parent.vocabulary.as_written}."
-        )
-    note("The saved model cuts captions into other tokens: the vocabulary is new")
-    return False
-
-
-def _vocabulary(
-    recipe: Recipe,
-    seen: Sequence[Tokens],
-    held_out: Sequence[Tokens],
-    blank: Vocabulary,
-    parent: ModelSpec | None,
-) -> Vocabulary:
-    usual = 5 if len(seen) >= 10_000 else 2 if len(seen) >= 1_000 else 1
-    min_count = recipe.text.min_count or usual
-    if parent:
-        inherited = parent.vocabulary.written() if blank.as_written else parent.vocabulary
-        vocabulary = inherited.extended(seen, min_count)
-        if recipe.cross_entropy.epochs:
-            vocabulary = with_capitals(vocabulary, parent.vocabulary)
-        note(f"The vocabulary gains {len(vocabulary) - len(parent.vocabulary):,} words")
-    else:
-        vocabulary = blank.extended(seen, min_count)
-    if not vocabulary.words:
-        raise DataError(f"No word is in the training captions {min_count} times or more.")
-    if (unknown := vocabulary.unknown_rate(held_out)) > WORRYING_SHARE:
-        lower = " or a lower text.min_count" if min_count > 1 else ""
-        warn(
-            f"{unknown:.0%} of the validation words are unknown to the model. More captions{lower} "
-            "would help, or text.mode=characters for an unspaced script."
-        )
-    return vocabulary
-
-
-def _lengths(recipe: Recipe, seen: Sequence[Tokens], parent: ModelSpec | None) -> tuple[int, int]:
-    """The most tokens that the model takes, and the most that it searches for."""
-    lengths = np.array([len(caption) + 1 for caption in seen])
-    max_length = min(recipe.text.max_length, int(lengths.max()))
-    max_length = max(max_length, parent.max_length if parent else 2)
-    if (cut := np.mean(lengths > max_length)) > WORRYING_SHARE:
-        warn(f"{cut:.0%} of the captions are cut at {max_length} tokens. See text.max_length.")
-    usual = max(USUAL_SEARCH_LENGTH, int(np.percentile(lengths, 95)))
-    return max_length, min(recipe.decoding.max_length or usual, max_length)
-
-
-def _checksum(values: Any) -> str:
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:12]
+    def _extract(self) -> tuple[FeatureStore, dict[str, str]]:
+        backbone, precision = self.model_spec.backbone, self.recipe.features.precision
+        assert backbone is not None
+        train = list(self._training_of(is_text=False))
+        if self.recipe.augmentation.mirror:
+            extract_features(train, backbone, precision, mirrored=True)
+        store, failures = extract_features([*train, *self.validation], backbone, precision)
+        for split, examples in {"train": self.training[0][1], "val": self.validation}.items():
+            if not any(map(store.has, examples)):
+                raise DataError(
+                    f"No {split} image can be read. {failures[next(iter(examples)).id]}"
+                )
+        return store, failures

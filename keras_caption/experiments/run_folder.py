@@ -1,4 +1,4 @@
-"""The folder that a run leaves behind. Reading one needs no TensorFlow."""
+"""A run's folder: its files, and whether it can be resumed. Reading one needs no TensorFlow."""
 
 import csv
 import hashlib
@@ -10,20 +10,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keras_caption.errors import DataError, StorageError, reported_as
-from keras_caption.files import check_format_version, write_json, write_text, writing_to
+from keras_caption.errors import ConfigError, DataError, StorageError, reported_as
+from keras_caption.files import check_format_version, is_ours, write_json, write_text, writing_to
 from keras_caption.progress import note, warn
 from keras_caption.recipes.recipe import Recipe
 from keras_caption.recipes.yaml_files import dump_yaml, read_yaml
 from keras_caption.reports.figure_files import FOLDER, RUN_FIGURES, remove_figures
 from keras_caption.settings import validated
-from keras_caption.text.decoding import read_json
+from keras_caption.text_files import read_json
 from keras_caption.versions import versions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from keras_caption.captioner import Captioner
+    from keras_caption.inference.captioner import Captioner
+
 
 FORMAT_VERSION = 1
 HISTORY_COLUMNS = (
@@ -35,12 +36,15 @@ RUN_FILES = (
     *("metrics.json", "model.keras", "predictions.json", "details.json", "history.csv"),
     *("report.html", "checkpoints/latest.npz", "checkpoints/latest.next.npz"),
     *("model-all-pictures.keras", "checkpoints/refit.npz", "checkpoints/refit.next.npz"),
-    *("checkpoints/best-cross-entropy.keras", "config.yaml", "inputs.json"),
+    *("checkpoints/best-cross-entropy.keras", "checkpoints/parent.keras"),
+    *("config.yaml", "inputs.json"),
 )
 SPLIT_LIST = re.compile(r"splits(-\d+)?/\w+\.txt")
 LOGS = "tensorboard/events.out.tfevents.*"
-# Either of these files, with its key, shows that a folder is a run and not just like one.
-SIGNATURES = {"inputs.json": "train checksum", "metrics.json": "training_seconds"}
+# Places may change, because what lies there is compared instead. A refit changes no other file.
+FREE_TO_CHANGE = re.compile(
+    r"refit|runtime\..*|(data|sources\.\d+)\.(source|images|split_lists)|features\.file"
+)
 
 
 class Run:
@@ -51,7 +55,7 @@ class Run:
 
     Attributes:
         model_path: Its `model.keras`.
-        refit_path: The model that `refit` trains on all the pictures.
+        refit_path: The model that `refit` trains on all the images.
         report_path: Its `report.html`.
         checkpoint_path: The checkpoint that it resumes from.
 
@@ -67,6 +71,7 @@ class Run:
         self.report_path = self.path / "report.html"
         self.checkpoint_path = self.path / "checkpoints" / "latest.npz"
         self.cross_entropy_path = self.path / "checkpoints" / "best-cross-entropy.keras"
+        self.parent_path = self.path / "checkpoints" / "parent.keras"
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -74,7 +79,7 @@ class Run:
     @property
     def is_started(self) -> bool:
         """Whether training has begun here. Somebody else's files of the same names do not count."""
-        return (self.path / "config.yaml").is_file() and any(map(self._is_signed, SIGNATURES))
+        return (self.path / "config.yaml").is_file() and self._is_ours
 
     @property
     def is_finished(self) -> bool:
@@ -99,7 +104,7 @@ class Run:
 
     @property
     def details(self) -> dict[str, Any]:
-        """Under "val" and "test", each image with its references, caption and scores."""
+        """Each image of "val" and "test", with its references, caption and scores."""
         return self.read("details.json")
 
     @property
@@ -115,15 +120,22 @@ class Run:
             ]
 
     def figures(self) -> dict[str, "Figure"]:
-        """Its learning curves as a matplotlib figure, under "curves", to show or to change."""
-        from keras_caption.reports.curves import History
-        from keras_caption.reports.paper_curves import run_curves
+        """Draw the learning curves.
+
+        Returns:
+            A dict with a matplotlib figure under "curves", to show or to change.
+        """
+        from keras_caption.reports.curves import History, run_curves
 
         return dict(run_curves(History(self.history, self.metrics["best"])))
 
     def captioner(self) -> "Captioner":
-        """The run's model, loaded."""
-        from keras_caption.captioner import Captioner
+        """Load the run's model.
+
+        Returns:
+            A `Captioner`.
+        """
+        from keras_caption.inference.captioner import Captioner
 
         return Captioner.load(self.model_path)
 
@@ -173,13 +185,13 @@ class Run:
             warn(f"{error} The next epoch, or --resume, brings it up to date.")
 
     def files(self) -> list[Path]:
-        """What exists here under a name that runs use."""
+        """List the existing files whose names a run uses."""
         named = [self.path / name for name in RUN_FILES]
         return [*self.path.glob(LOGS), *filter(os.path.lexists, named)]
 
     def check_nothing_foreign(self, recipe: Recipe) -> None:
         """Refuse a folder in which training by `recipe` would replace what no run wrote."""
-        if any(map(self._is_signed, SIGNATURES)):
+        if self._is_ours:
             return
         for path in self.files():
             if not _holds(path, _config_text(recipe)):
@@ -200,21 +212,19 @@ class Run:
             for path in self.files():
                 path.unlink()
 
-    def _is_signed(self, name: str) -> bool:
-        try:
-            stored = read_json(self.path / name)
-        except (DataError, OSError):
-            return False
-        return isinstance(stored, dict) and {"format_version", SIGNATURES[name]} <= stored.keys()
+    @property
+    def _is_ours(self) -> bool:
+        """Whether the folder is a run, and not just like one. Then so are its `RUN_FILES`."""
+        return any(is_ours(self.path / name, "run") for name in ("inputs.json", "metrics.json"))
 
     def _recorded_lists(self) -> dict[str, str]:
-        """The checksum of each split list that this run wrote."""
-        inputs = self.read("inputs.json") if self._is_signed("inputs.json") else {}
+        """Return the checksum of each split list that this run wrote."""
+        inputs = self.read("inputs.json") if is_ours(self.path / "inputs.json", "run") else {}
         return {k: v for k, v in inputs.get("split lists", {}).items() if SPLIT_LIST.fullmatch(k)}
 
 
 def default_run(model: str, latest: bool) -> Run:
-    """Of runs/MODEL, runs/MODEL-2 and so on, the first free one, or the `latest` that is a run."""
+    """Return the first free one of runs/MODEL, runs/MODEL-2, ..., or the `latest` started."""
     runs = [Run(Path("runs", model))]
     while runs[-1].files():
         runs.append(Run(Path("runs", f"{model}-{len(runs) + 1}")))
@@ -240,3 +250,47 @@ def _holds(path: Path, text: str) -> bool:
 
 def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
+
+
+def check_same_recipe(run: Run, recipe: Recipe) -> None:
+    """Refuse to resume with other settings than the run began with."""
+    before, now = fixed_settings(run.recipe), fixed_settings(recipe)
+    if not run.is_finished:
+        # Its weights' checksum is compared instead, so a local copy can stand in for the hub.
+        before["features.backbone"] = now["features.backbone"]
+    if before["model"] != now["model"]:
+        before, now = {"model": before["model"]}, {"model": now["model"]}
+    _refuse_differences(run, "recipe", before, now)
+
+
+def check_same_inputs(run: Run, identity: Mapping[str, Any]) -> None:
+    """Compare `identity`, or any part of it, with what the run recorded."""
+    if (run.path / "inputs.json").exists():
+        before = run.read("inputs.json")
+        _refuse_differences(run, "data", {key: before.get(key) for key in identity}, identity)
+
+
+def fixed_settings(recipe: Recipe) -> dict[str, Any]:
+    """Return the values that a run must keep to its end, by dotted key."""
+    flat: dict[str, Any] = {}
+    sections = recipe.model_dump(mode="json")
+    sources = {f"sources.{n}": source for n, source in enumerate(sections.pop("sources"))}
+    for section, value in (sections | sources).items():
+        pairs = value.items() if isinstance(value, dict) else [("", value)]
+        flat |= {f"{section}.{key}".rstrip("."): setting for key, setting in pairs}
+    return {key: value for key, value in flat.items() if not FREE_TO_CHANGE.fullmatch(key)}
+
+
+def _refuse_differences(
+    run: Run, what: str, before: Mapping[str, Any], now: Mapping[str, Any]
+) -> None:
+    changes = [
+        f"{key} was {before.get(key)} and is now {now.get(key)}"
+        for key in {**before, **now}
+        if before.get(key) != now.get(key)
+    ]
+    if changes:
+        raise ConfigError(
+            f"Cannot resume {run.path}, because the {what} differs: {'; '.join(changes)}. "
+            "Undo that, or start a new run with another --out."
+        )

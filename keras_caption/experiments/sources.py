@@ -1,22 +1,22 @@
-"""Reading the data sets that a recipe names."""
+"""Read the data sets that a recipe names."""
 
 import dataclasses
 from pathlib import Path
 
 from keras_caption.data import DataOptions, Dataset, Example, load_dataset
-from keras_caption.data.limits import limit_of, subset
+from keras_caption.data.options import limit_of, subset
 from keras_caption.data.summary import announce
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.progress import note
 from keras_caption.recipes.recipe import IN_MEMORY, Data, Source
 from keras_caption.text import tokenize
-from keras_caption.text.decoding import read_text
+from keras_caption.text_files import read_text
 
 TEXT_SPLIT = "text"
 
 
 def dataset_of(data: Data, need_images: bool = True, given: Dataset | None = None) -> Dataset:
-    """The data set that `data` names, or the one `given` in Python, within `data.limit`."""
+    """Return the data set that `data` names, or the one `given` in Python, within `data.limit`."""
     options = data.model_dump(include=set(DataOptions.model_fields), exclude_none=True)
     if given and (unused := [*options, *["images"] * bool(data.images)]):
         raise ConfigError(f"A Dataset is read already, so it takes no data.{unused[0]}.")
@@ -31,6 +31,7 @@ def dataset_of(data: Data, need_images: bool = True, given: Dataset | None = Non
 
 
 def captioned(dataset: Dataset, split: str) -> list[Example]:
+    """Return the examples of a split that have captions, and refuse if there are none."""
     if not (examples := [example for example in dataset.split(split) if example.captions]):
         raise DataError(
             f"{dataset.name} has no captioned {split} images, and training needs some. "
@@ -40,9 +41,9 @@ def captioned(dataset: Dataset, split: str) -> list[Example]:
 
 
 def training_examples(source: Source, main: Dataset, need_images: bool) -> list[Example]:
-    """A further source's training split, less what `main` holds out.
+    """Return a further source's training split, less what `main` holds out.
 
-    Text gets a split of its own, so that it never equals the same captions with their picture.
+    Text gets a split of its own, so that it never equals the same captions with their image.
     """
     if source.lines:
         examples = _lines(source)
@@ -68,7 +69,7 @@ def _lines(source: Source) -> list[Example]:
 
 
 def _is_same(example: Example, namesake: Example | None) -> bool:
-    """A name alone does not make two examples one picture: any data set can have a 1.jpg."""
+    """Return a name alone does not make two examples one image: any data set can have a 1.jpg."""
     if namesake is None:
         return False
     ours, theirs = ({tuple(tokenize(c)) for c in each.captions} for each in (example, namesake))

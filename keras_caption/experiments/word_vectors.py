@@ -1,4 +1,4 @@
-"""Starting a model's embeddings from a GloVe or word2vec text file, which is read as a stream."""
+"""Initialize embeddings from a GloVe or word2vec text file, which is read as a stream."""
 
 import codecs
 import itertools
@@ -12,32 +12,32 @@ import numpy as np
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.progress import note, warn
 from keras_caption.text import SPECIAL_COUNT, Vocabulary
-from keras_caption.text.decoding import read_blocks
 from keras_caption.text.vocabulary import folded
 from keras_caption.text.written import bare
+from keras_caption.text_files import read_blocks
 
 if TYPE_CHECKING:
     from keras_caption.contract import CaptionModel
 
-LARGEST_FILE = 2**35
-LONGEST_LINE = 2**20
-WORRYING_COVERAGE = 0.5
+MAX_FILE_BYTES = 2**35
+MAX_LINE_BYTES = 2**20
+MIN_COVERAGE = 0.5
 
 
 def start_embeddings(model: "CaptionModel", vocabulary: Vocabulary, path: Path) -> dict[str, int]:
-    """Give the model's words their vectors. Gives how many `words` it has, and how many `found`."""
+    """Set the model's word vectors. Return how many `words` it has, and how many were `found`."""
     vectors = read_word_vectors(path, vocabulary, model.word_embeddings().shape[1])
     found, words = len(vectors), len(vocabulary.words) - len(vocabulary.styles[1:])
     if not found:
         raise DataError(f"{path} has none of the captions' words, such as '{vocabulary.words[0]}'.")
-    report = warn if found < WORRYING_COVERAGE * words else note
+    report = warn if found < MIN_COVERAGE * words else note
     report(f"{path.name} has vectors for {found:,} of the {words:,} words ({found / words:.0%})")
     model.set_word_vectors(np.array(list(vectors)), np.stack(list(vectors.values())))
     return {"words": words, "found": found}
 
 
 def read_word_vectors(path: Path, vocabulary: Vocabulary, width: int) -> dict[int, np.ndarray]:
-    """By id, the vector of the same spelling, or else the first that differs only in capitals."""
+    """Return each word's vector by id: of the same spelling, or else of any capitalization."""
     wanted = defaultdict(list)
     for index, word in enumerate(vocabulary.words, SPECIAL_COUNT):
         wanted[folded(word)].append((index, bare(word)))
@@ -62,7 +62,7 @@ def read_word_vectors(path: Path, vocabulary: Vocabulary, width: int) -> dict[in
 
 
 def _vector_lines(path: Path, width: int) -> Iterator[tuple[int, bytes]]:
-    """The numbered lines after word2vec's header, once the first has shown the right width."""
+    """Yield the numbered lines after any word2vec header, once the width is checked."""
     lines = ((number, line) for number, line in enumerate(_lines(path), 1) if line)
     head = list(itertools.islice(lines, 2))
     if head and len(counts := head[0][1].split()) == 2 and all(map(bytes.isdigit, counts)):
@@ -88,10 +88,12 @@ def _vector_lines(path: Path, width: int) -> Iterator[tuple[int, bytes]]:
 
 def _lines(path: Path) -> Iterator[bytes]:
     rest = b""
-    for block in itertools.chain(read_blocks(path, LARGEST_FILE), [b"\n\n"]):
+    for block in itertools.chain(read_blocks(path, MAX_FILE_BYTES), [b"\n\n"]):
         *whole, rest = (rest + block).splitlines(keepends=True)
-        if len(rest) > LONGEST_LINE:
-            raise DataError(f"{path} has a line of over 1 MiB, so it is no file of word vectors.")
+        if len(rest) > MAX_LINE_BYTES:
+            raise DataError(
+                f"{path} has a line of over 1 MiB, so it is not a file of word vectors."
+            )
         yield from (line.removeprefix(codecs.BOM_UTF8).strip() for line in whole)
 
 

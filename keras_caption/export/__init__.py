@@ -2,7 +2,7 @@
 
 Each format is a file that is named in `exporting.FORMATS` and defines:
 
-    BATCH_SIZE                how many pictures the written model takes at once; None for any number
+    BATCH_SIZE                how many images the written model takes at once; None for any number
     write(graph, path, int8)  converts a `CaptionGraph`
     load(path)                a `Runner` of what was written
 """

@@ -1,18 +1,16 @@
-"""Putting a whole, checked export in place, over nothing but an earlier one."""
+"""Put a complete, checked export in place, replacing nothing but an earlier export."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from keras_caption.errors import StorageError
-from keras_caption.files import draft_folder, writing_to
-from keras_caption.inference.exported import LARGEST_SIDECAR
+from keras_caption.files import draft_folder, is_ours, writing_to
 
 
 def sidecar_of(path: Path, format: str) -> Path:
-    """Where the JSON file that describes the export at `path` lies."""
+    """Return the path of the JSON file that describes the export at `path`."""
     return path / "keras_caption.json" if format == "savedmodel" else Path(f"{path}.json")
 
 
@@ -26,9 +24,9 @@ def require_free(path: Path, format: str, overwrite: bool) -> None:
         return
     with writing_to(path):
         is_empty_folder = path.is_dir() and not any(path.iterdir())
-        if path.is_dir() != wants_folder or not (is_empty_folder or _is_ours(sidecar)):
+        if path.is_dir() != wants_folder or not (is_empty_folder or is_ours(sidecar, "export")):
             raise StorageError(
-                f"{taken} is in the way, and is no {format} export. Give --out another name."
+                f"{taken} is in the way, and is not a {format} export. Give --out another name."
             )
     if not overwrite:
         raise StorageError(f"{taken} exists. Add --overwrite to replace it.")
@@ -58,12 +56,3 @@ def drafted(path: Path, format: str, overwrite: bool) -> Iterator[Path]:
         for new, target in moves.items():
             target.parent.mkdir(exist_ok=True)
             new.replace(target)
-
-
-def _is_ours(sidecar: Path) -> bool:
-    try:
-        could_be = sidecar.is_file() and sidecar.stat().st_size < LARGEST_SIDECAR
-        about = json.loads(sidecar.read_bytes()) if could_be else {}
-        return "joining_rule" in about and about["written_by"].startswith("keras_caption ")
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return False

@@ -1,21 +1,25 @@
 """Convert a captioner, describe it, check it, and only then put it in place."""
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 from keras_caption import __version__
+from keras_caption.data import demo
 from keras_caption.errors import ConfigError, ExportError, suggestion
-from keras_caption.export.check import Checked, caption_both_ways, drawn_pictures, require_agreement
 from keras_caption.export.destination import drafted, require_free, sidecar_of
-from keras_caption.export.graph import CaptionGraph
+from keras_caption.export.graph import CaptionGraph, Runner
 from keras_caption.files import write_json
 from keras_caption.images import load_image
 from keras_caption.inference.captioner import Captioner
-from keras_caption.inference.exported import FORMAT_VERSION
-from keras_caption.progress import note
+from keras_caption.inference.onnx_backend import FORMAT_VERSION
+from keras_caption.inference.options import Candidate
+from keras_caption.progress import note, progress_bar
 from keras_caption.text.spelling import RULE
 
 # Each with the packages that its file imports.
@@ -25,10 +29,33 @@ FORMATS = {
     "litert": "ai-edge-litert",
 }
 CHECK_BATCH_SIZE = 8
+DRAWN_IMAGES = 10
+# Runtimes add in different orders, which now and then tips a near tie between two beams.
+FLOAT_SHARE, FLOAT_TOLERANCE = 0.9, 0.02
+# Rounded weights change many captions, so only their scores can show that the model is sound.
+INT8_SHARE, INT8_TOLERANCE = 0.5, 0.25
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The best caption of one image, from Python and from the export."""
+
+    name: str
+    python: Candidate
+    exported: Candidate
+
+    @property
+    def same(self) -> bool:
+        return self.python.caption == self.exported.caption
+
+    def scores_within(self, tolerance: float) -> bool:
+        return bool(np.isclose(self.exported.score, self.python.score, tolerance, tolerance))
 
 
 @dataclass(frozen=True)
 class Exported:
+    """An export's paths, and the result of its check."""
+
     path: Path
     sidecar: Path
     checked: list[Checked]
@@ -56,12 +83,12 @@ def export(
         format: "savedmodel", "onnx" or "litert".
         path: The file to write, or a SavedModel's folder.
         int8: Store the large weights as 8-bit integers.
-        check: The pictures on which to compare it with `captioner`. By default, drawn ones.
+        check: The images on which to compare it with `captioner`. By default, drawn ones.
         overwrite: Replace an earlier export. Other files are never replaced.
         **decoding: Fields of `Decoding`. They are fixed in the written model.
 
     Returns:
-        Where the export and its sidecar lie, and each check picture's caption from both sides.
+        Where the export and its sidecar lie, and each check image's caption from both sides.
     """
     if format not in FORMATS:
         raise ConfigError(f"Unknown export format '{format}'. {suggestion(format, FORMATS)}")
@@ -75,8 +102,8 @@ def export(
     require_free(path, format, overwrite)
     graph = CaptionGraph(captioner, decoding)
     photos = ((str(file), load_image(file)) for file in check)
-    pictures = photos if check else drawn_pictures().items()
-    prepared = {name: graph.backbone.prepare(picture) for name, picture in pictures}
+    images = photos if check else drawn_images().items()
+    prepared = {name: graph.backbone.prepare(image) for name, image in images}
     with drafted(path, format, overwrite) as draft:
         note(f"Converting to {format}, with decoding: {graph.decoding.describe()}")
         try:
@@ -97,21 +124,58 @@ def export(
 def _description(
     graph: CaptionGraph, format: str, int8: bool, batch_size: int | None
 ) -> dict[str, Any]:
-    """The sidecar: all that a program needs to know before and after it runs the model."""
+    """Return the sidecar: all that a program needs to know before and after it runs the model."""
     spec = graph.backbone.spec
     return {
         "format_version": FORMAT_VERSION,
         "written_by": f"keras_caption {__version__}",
         "format": format,
         "weights": "int8" if int8 else "float32",
-        "models": [model_spec.name for model_spec in graph.captioner.model_specs],
+        "models": [model_spec.name for model_spec in graph.backend.model_specs],
         "backbone": spec.name,
         "decoding": graph.decoding.model_dump(mode="json"),
         "batch_size": batch_size,
         "colour_space": "sRGB",
         "image_size": spec.image_size,
         "resize_filter": spec.resampling,
-        "tokens": graph.captioner.vocabulary.mode,
+        "tokens": graph.backend.vocabulary.mode,
         "joining_rule": RULE,
         **asdict(graph.spelling),
     }
+
+
+def drawn_images() -> dict[str, Image.Image]:
+    """Draw images for the check, if the user gives none."""
+    names = [f"drawn picture {number + 1}" for number in range(DRAWN_IMAGES)]
+    return {name: demo.draw(demo.scene(name)) for name in names}
+
+
+def caption_both_ways(
+    graph: CaptionGraph, run: Runner, batch_size: int, prepared: dict[str, np.ndarray]
+) -> Iterator[Checked]:
+    """Caption each named image (S, S, 3) in Python and with an export's `run`."""
+    with progress_bar("Checking", len(prepared), "image") as bar:
+        for names in np.split(list(prepared), range(batch_size, len(prepared), batch_size)):
+            pixels = np.stack([prepared[name] for name in names])
+            features = [graph.backbone.features(pixels)] * len(graph.backend.model_specs)
+            python, found = graph.backend.search(features, graph.decoding), run(pixels)
+            for row, name in enumerate(names.tolist()):
+                caption = graph.backend.vocabulary.decode(found["tokens"][row, 0])
+                exported = Candidate(caption, float(found["scores"][row, 0]))
+                yield Checked(name, python[row][0], exported)
+            bar.update(len(names))
+
+
+def require_agreement(checked: Sequence[Checked], format: str, int8: bool) -> None:
+    """Refuse an export that differs from Python on more images than rounding explains."""
+    if int8:
+        wrong = [one for one in checked if not one.scores_within(INT8_TOLERANCE)]
+    else:
+        wrong = [one for one in checked if not (one.same and one.scores_within(FLOAT_TOLERANCE))]
+    if (len(checked) - len(wrong)) / len(checked) < (INT8_SHARE if int8 else FLOAT_SHARE):
+        python, exported = wrong[0].python, wrong[0].exported
+        raise ExportError(
+            f"The {format} model differs from Python on {len(wrong)} of {len(checked)} "
+            f"images, so it was not kept. For {wrong[0].name} it gives '{exported.caption}' "
+            f"(score {exported.score:.2f}), not '{python.caption}' ({python.score:.2f})."
+        )

@@ -1,4 +1,4 @@
-"""LiteRT, once called TensorFlow Lite: built-in operators only, and one picture at a time."""
+"""LiteRT, once called TensorFlow Lite: built-in operators only, and one image at a time."""
 
 from pathlib import Path
 

@@ -7,8 +7,8 @@ import onnxruntime  # noqa: F401 - its absence must show before the slow convers
 import tf2onnx
 
 from keras_caption.export.graph import BACKBONE_SCOPE, CaptionGraph, Runner
-from keras_caption.export.onnx_int8 import quantise
-from keras_caption.inference.onnx_file import open_session
+from keras_caption.export.onnx_int8 import quantize
+from keras_caption.inference.onnx_backend import open_session
 
 BATCH_SIZE = None
 OPSET = 18
@@ -16,13 +16,13 @@ OPSET = 18
 
 def write(graph: CaptionGraph, path: Path, int8: bool) -> None:
     function = graph.as_module(graph.find).caption
-    # Otherwise tf2onnx copies the whole graph before each of its many optimising passes.
+    # Otherwise tf2onnx copies the whole graph before each of its many optimizing passes.
     os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")
     model, _ = tf2onnx.convert.from_function(function, function.input_signature, OPSET)
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     if int8:
-        quantise(model, BACKBONE_SCOPE)
+        quantize(model, BACKBONE_SCOPE)
     path.write_bytes(model.SerializeToString())
 
 

@@ -1,29 +1,38 @@
 """8-bit ONNX: integer products in the backbone, and 8-bit storage for the other large weights.
 
-ONNX Runtime's own quantiser has one scale for a whole batch, so a caption would depend on its
-neighbours. Here each token has its own, which also keeps a few huge tokens from drowning the rest.
+ONNX Runtime's own quantizer has one scale for a whole batch, so a caption would depend on its
+neighbors. Here each token has its own, which also keeps a few huge tokens from drowning the rest.
 """
 
 import itertools
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from keras_caption.export import onnx_fusions
+from keras_caption.backbones.transformer import GELU_CUBIC, GELU_LINEAR
 
 # Small kernels save few bytes, and those of ResNet's first stage cause most of the rounding error.
-FEWEST_WORTH_SHRINKING = 2**16
+MIN_QUANTIZED_SIZE = 2**16
 # The patch embedding and the first block, whose errors the later blocks magnify.
 FLOAT_PRODUCTS = 5
+# The first with Gelu.
+OPSET = 20
+# A pattern is a name for any tensor, a constant, or an operator with the patterns of its inputs.
+Pattern = str | float | tuple
+CENTERED = ("Sub", "x", ("ReduceMean", "x", -1.0))
+VARIANCE = ("ReduceMean", ("Mul", CENTERED, CENTERED), -1.0)
+NORM = ("Mul", CENTERED, ("Reciprocal", ("Sqrt", ("Add", VARIANCE, "epsilon"))))
+SLOPE = ("Add", GELU_LINEAR, ("Mul", GELU_CUBIC, ("Mul", "x", "x")))
+GELU = ("Mul", "x", ("Sigmoid", ("Mul", "x", SLOPE)))
 
 
-def quantise(model: ModelProto, backbone_scope: str) -> None:
+def quantize(model: ModelProto, backbone_scope: str) -> None:
     """Change a float32 export in place. The names of its backbone's nodes start alike."""
     graph = model.graph
-    onnx_fusions.fuse(graph)
-    next(each for each in model.opset_import if not each.domain).version = onnx_fusions.OPSET
+    fuse(graph)
+    next(each for each in model.opset_import if not each.domain).version = OPSET
     model.ir_version = max(
         model.ir_version, helper.find_min_ir_version_for(model.opset_import, True)
     )
@@ -91,7 +100,7 @@ def multiply_in_integers(graph: GraphProto, product: NodeProto, weight: TensorPr
 
 
 def round_matrix(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """int8 (K, N) and the scales (N,) whose product is nearest to `matrix`.
+    """Return the int8 matrix (K, N) and the scales (N,) whose product is nearest `matrix`.
 
     An x86 CPU without VNNI adds the products of rows 2i and 2i + 1 in 16 bits, which saturate
     unless the two weights come to at most 128. Bounding that sum is finer than 7-bit weights.
@@ -129,4 +138,63 @@ def _scales(largest: np.ndarray) -> np.ndarray:
 
 def _is_large(weight: TensorProto) -> bool:
     is_matrix = weight.data_type == TensorProto.FLOAT and len(weight.dims) >= 2
-    return is_matrix and bool(np.prod(weight.dims) >= FEWEST_WORTH_SHRINKING)
+    return is_matrix and bool(np.prod(weight.dims) >= MIN_QUANTIZED_SIZE)
+
+
+def fuse(graph: GraphProto) -> None:
+    """Fuse each GELU of the tanh form, and each layer norm that feeds a product with a weight.
+
+    tf2onnx leaves them as chains of steps. Each is a pass over memory, which counts once the
+    products between them are in integers.
+    """
+    makers = {name: node for node in graph.node for name in node.output}
+    weights = {weight.name: weight for weight in graph.initializer}
+
+    def is_number(name: str) -> bool:
+        return name in weights and np.prod(weights[name].dims) == 1
+
+    def matches(name: str, pattern: Pattern, found: dict[str, str]) -> bool:
+        if isinstance(pattern, str):
+            return found.setdefault(pattern, name) == name
+        if isinstance(pattern, float):
+            return is_number(name) and np.allclose(
+                numpy_helper.to_array(weights[name]), pattern, atol=0
+            )
+        node, (operator, *inputs) = makers.get(name, NodeProto()), pattern
+        return (node.op_type, len(node.input)) == (operator, len(inputs)) and all(
+            matches(*pair, found) for pair in zip(node.input, inputs, strict=True)
+        )
+
+    for node in graph.node:
+        found: dict[str, str] = {}
+        if matches(node.output[0], GELU, found):
+            node.CopyFrom(helper.make_node("Gelu", [found["x"]], node.output, approximate="tanh"))
+        elif node.op_type == "MatMul" and node.input[1] in weights:
+            normed, width = node.input[0], weights[node.input[1]].dims[-2]
+            if matches(normed, NORM, found := {}) and is_number(found["epsilon"]):
+                inputs = [found["x"], f"{normed}/scale"]
+                graph.initializer.append(numpy_helper.from_array(np.ones(width, "f"), inputs[1]))
+                epsilon = numpy_helper.to_array(weights[found["epsilon"]]).item()
+                norm = helper.make_node("LayerNormalization", inputs, [normed], epsilon=epsilon)
+                makers[normed].CopyFrom(norm)
+    _remove_unused(graph)
+
+
+def _remove_unused(graph: GraphProto) -> None:
+    used = {output.name for output in graph.output}
+    for index, node in reversed(list(enumerate(graph.node))):
+        if used.isdisjoint(node.output):
+            del graph.node[index]
+        else:
+            used.update(_inputs(node))
+    for index, weight in reversed(list(enumerate(graph.initializer))):
+        if weight.name not in used:
+            del graph.initializer[index]
+
+
+def _inputs(node: NodeProto) -> Iterator[str]:
+    """Yield a node's inputs, including those that a loop's body takes from outside."""
+    yield from node.input
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _inputs(inner)

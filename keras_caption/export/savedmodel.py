@@ -36,7 +36,7 @@ def load(path: Path) -> Runner:
 
 
 def spell(tokens: tf.Tensor, spelling: Spelling) -> tf.Tensor:
-    """The text (...) of `tokens` (..., T), by the spelling's rule."""
+    """Return the text (...) of `tokens` (..., T), by the spelling's rule."""
     ids, is_word = np.arange(len(spelling.words)), np.array(spelling.words) != ""
     space_before = tf.gather(is_word & ~np.isin(ids, spelling.no_space_before), tokens)
     space_after = tf.gather(is_word & ~np.isin(ids, spelling.no_space_after), tokens)

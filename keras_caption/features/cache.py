@@ -23,18 +23,18 @@ import numpy as np
 
 from keras_caption.data.dataset import Example
 from keras_caption.errors import DataError, StorageError, reported_as
-from keras_caption.files import check_format_version, locked, write_json, writing_to
+from keras_caption.files import check_format_version, is_ours, locked, write_json, writing_to
 
 FORMAT_VERSION = 1
 SHARD_BYTES = 512 * 2**20
 ROW_DTYPE = np.dtype("<f2")
-# The picture's SHA-256, whether it is mirrored, the row's CRC-32; then the CRC-32 of those three.
+# The image's SHA-256, whether it is mirrored, the row's CRC-32; then the CRC-32 of those three.
 FIELDS = struct.Struct("<32s?I")
 RECORD = struct.Struct(f"<{FIELDS.size}sI")
 
 
 class View(NamedTuple):
-    """A picture, known by the SHA-256 of its file, as it is or flipped left to right."""
+    """An image, known by the SHA-256 of its file, as it is or flipped left to right."""
 
     checksum: str
     mirrored: bool
@@ -84,7 +84,7 @@ class FeatureCache:
         with locked(self.folder, wait_seconds=-1):
             self._load()
             with writing_to(self.folder):
-                if not self._manifest.exists():
+                if not is_ours(self._manifest, "feature cache"):
                     self._claim_folder()
                 with _open_at(self._index, self._count * RECORD.size) as index:
                     index.truncate()
@@ -112,12 +112,12 @@ class FeatureCache:
             self._add(view, crc)
 
     def _claim_folder(self) -> None:
-        """Only the manifest shows that files with our names are ours to write over."""
+        """Write the manifest, unless someone else's files have the names that we need."""
         for file in self.folder.iterdir():
             if file in (self._index, self._manifest) or file.match("rows-*.f16"):
                 raise StorageError(
-                    f"{file} is in the way: its folder has no {self._manifest.name}, so it is no "
-                    "feature cache. Move it, or set KERAS_CAPTION_CACHE to another folder."
+                    f"{file} is in the way: its folder has no {self._manifest.name}, so it is not "
+                    "a feature cache. Move it, or set KERAS_CAPTION_CACHE to another folder."
                 )
         write_json(self._manifest, {"format": FORMAT_VERSION, "shape": self.shape})
 
@@ -160,7 +160,7 @@ class FeatureCache:
 
 
 class CachedFeatures:
-    """The `FeatureStore` of a cache, for pictures whose `checksums` are known."""
+    """The `FeatureStore` of a cache, for images whose `checksums` are known."""
 
     def __init__(self, cache: FeatureCache, checksums: Mapping[Path, str]) -> None:
         self.shape = cache.shape

@@ -1,4 +1,4 @@
-"""Filling the feature cache with whatever a set of examples still lacks."""
+"""Fill the feature cache with the features that a set of examples still lacks."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from keras_caption.backbones import BackboneSpec, load_backbone
-from keras_caption.backbones.checksums import remembered_checksums, sha256
+from keras_caption.checksums import memoized, sha256
 from keras_caption.data.dataset import Example
 from keras_caption.errors import DataError, ImageError
 from keras_caption.features import CachedFeatures, FeatureCache, FeatureStore
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from keras_caption.backbones.backbone import Backbone
 
 BATCH_SIZE = 16
-NAMED_AT_MOST = 10
+MAX_NAMED = 10
 
 
 def extract_features(
@@ -35,20 +35,20 @@ def extract_features(
     """Extract the features that are not cached yet. Each batch is kept as soon as it is done.
 
     Args:
-        examples: Whose pictures to read.
+        examples: Whose images to read.
         spec: The backbone. It is loaded only if there is work for it.
         precision: Of the backbone's arithmetic. Each has its own cache.
-        mirrored: Also extract every picture flipped left to right.
+        mirrored: Also extract every image flipped left to right.
         weights: A folder with a copy of the backbone, to use instead of its source.
 
     Returns:
-        The features, and a message for the id of each example whose picture cannot be read.
+        The features, and a message for the id of each example whose image cannot be read.
 
     Raises:
-        DataError: None of the pictures exists.
+        DataError: None of the images exists.
     """
     cache = FeatureCache(cache_root() / "features" / f"{spec.fingerprint}-{precision}", spec.shape)
-    checksums, failures = _find_pictures(examples)
+    checksums, failures = _find_images(examples)
     if _missing_views(checksums, cache, mirrored):
         with cache.writing():
             # Another process may have done some of the work while this one waited for its turn.
@@ -59,10 +59,10 @@ def extract_features(
     return CachedFeatures(cache, checksums), failures
 
 
-def _find_pictures(examples: Sequence[Example]) -> tuple[dict[Path, str], dict[str, str]]:
-    """The checksum of each picture that can be opened, and a message for each other example."""
+def _find_images(examples: Sequence[Example]) -> tuple[dict[Path, str], dict[str, str]]:
+    """Return each readable image's checksum, and a message for each other example."""
     checksums, failures = {}, {}
-    with remembered_checksums("images") as checksum_of:
+    with memoized("images") as checksum_of:
         for example in progress_bar("Checking images", len(examples), "image", iterable=examples):
             if example.path is None:
                 failures[example.id] = f"{example.file_name} was not found."
@@ -77,10 +77,10 @@ def _find_pictures(examples: Sequence[Example]) -> tuple[dict[Path, str], dict[s
             f"None of the {len(examples):,} images can be opened. {next(iter(failures.values()))} "
             "If they lie elsewhere, name their folder with --images."
         )
-    for message in list(failures.values())[:NAMED_AT_MOST]:
+    for message in list(failures.values())[:MAX_NAMED]:
         note(f"Skipping: {message}")
-    if len(failures) > NAMED_AT_MOST:
-        note(f"Skipping {len(failures) - NAMED_AT_MOST:,} more images that cannot be opened")
+    if len(failures) > MAX_NAMED:
+        note(f"Skipping {len(failures) - MAX_NAMED:,} more images that cannot be opened")
     return checksums, failures
 
 
@@ -98,7 +98,7 @@ def _missing_views(
 def _extract(
     missing: dict[Path, list[View]], backbone: "Backbone", cache: FeatureCache
 ) -> dict[Path, str]:
-    """Add the missing views, and return a message for each picture that failed."""
+    """Add the missing views, and return a message for each image that failed."""
     unreadable = {}
     batch: dict[View, np.ndarray] = {}
     decoded = mapped(
@@ -110,7 +110,7 @@ def _extract(
                 unreadable[path] = str(pixels)
                 note(f"Skipping: {pixels}")
             else:
-                # A copy of this picture may have been extracted by now.
+                # A copy of this image may have been extracted by now.
                 views = [view for view in missing[path] if view not in cache]
                 batch |= {view: pixels[:, ::-1] if view.mirrored else pixels for view in views}
             if batch and (len(batch) >= BATCH_SIZE or path == next(reversed(missing))):

@@ -19,7 +19,7 @@ SAMPLE = 64
 MAX_REGIONS = 50
 # Detectors often keep this many regions of every image. Both happen to be squares.
 USUAL_REGION_COUNTS = (36, 100)
-NAMED_AT_MOST = 5
+MAX_NAMED = 5
 HDF5_FAULTS = (KeyError, OSError, RuntimeError)
 
 
@@ -67,8 +67,8 @@ class ImportedFeatures:
     def require(self, examples: Sequence[Example]) -> None:
         """Refuse, by name, images that are absent or whose features have another shape."""
         if missing := [example.file_name for example in examples if not self.has(example)]:
-            more = len(missing) - NAMED_AT_MOST
-            names = ", ".join(missing[:NAMED_AT_MOST]) + (f" and {more} more" if more > 0 else "")
+            more = len(missing) - MAX_NAMED
+            names = ", ".join(missing[:MAX_NAMED]) + (f" and {more} more" if more > 0 else "")
             raise DataError(f"{self.path} has no features for {names}.")
         for example in examples:
             self._entry_of(example)

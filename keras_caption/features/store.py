@@ -1,4 +1,4 @@
-"""What training and scoring need from features, wherever they come from."""
+"""The interface to features, wherever they come from."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -17,15 +17,15 @@ class FeatureStore(Protocol):
 
     @property
     def identity(self) -> str:
-        """Short and stable. It changes when the kind of features does."""
+        """A short, stable name that changes when the kind of features does."""
 
     def has(self, example: Example) -> bool:
-        """Whether `read` can give this image."""
+        """Return True if `read` can give this image."""
 
     def source_of(self, example: Example) -> str:
-        """What this image's features are made from: a picture's checksum, or a key in a file."""
+        """Return the source of an image's features: its checksum, or a key in a file."""
 
     def read(
         self, examples: Sequence[Example], mirrored: Sequence[bool] | None = None
     ) -> np.ndarray:
-        """(B, *shape) in float16 or float32. `mirrored` picks, per image, its flipped view."""
+        """Read (B, *shape) in float16 or float32. `mirrored` picks each image's flipped view."""

@@ -1,1 +1,1 @@
-"""Using a trained model: its file, captioning and evaluation."""
+"""Use a trained model: read its file, caption images, and evaluate it."""

@@ -1,111 +1,83 @@
-"""Captioning pictures with saved models.
+"""The `Captioner`: options in, captions out, over a Keras model or an ONNX export.
 
-What needs TensorFlow is imported on use, since `exported.py` shares this class and runs without it.
+A caption takes these steps: `options` checks the keywords, the backend reads the images, runs the
+backbone and searches, and `CaptionOptions` selects and formats the candidates.
 """
 
 import functools
 import os
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
-from PIL import Image
 
-from keras_caption.backbones import BackboneSpec, load_backbone
-from keras_caption.decoding.settings import WIDEST_BEAM, Decoding, with_method
-from keras_caption.decoding.steering import steering_for
-from keras_caption.errors import ConfigError, ImageError, needing_tensorflow
-from keras_caption.images import LARGE_PIXELS, ImageSource, load_image
-from keras_caption.inference.candidates import Candidate, Finishing, matched, ranked
-from keras_caption.inference.forms import PLACEHOLDER, Form
-from keras_caption.inference.matching import Matcher
-from keras_caption.inference.model_file import ModelSpec, load_model, model_path, starter_for
-from keras_caption.inference.pictures import is_one_image, prepared_batches
+from keras_caption.data import Dataset, load_dataset
+from keras_caption.data.sidecars import plan_sidecars, write_sidecar
+from keras_caption.data.summary import announce
+from keras_caption.decoding.settings import Decoding
+from keras_caption.errors import (
+    ConfigError,
+    DataError,
+    ImageError,
+    StorageError,
+    needing_tensorflow,
+)
+from keras_caption.folders import images_under
+from keras_caption.images import ImageSource
+from keras_caption.inference.backend import Backend
+from keras_caption.inference.image_batches import is_one_image
+from keras_caption.inference.onnx_backend import OnnxBackend, find_export
+from keras_caption.inference.options import Candidate, CaptionOptions, Postprocessing
+from keras_caption.metrics import Scores
 from keras_caption.progress import warn
 from keras_caption.settings import validated
-from keras_caption.text import START
+from keras_caption.text import Vocabulary
 
 if TYPE_CHECKING:
-    from keras_caption.backbones.backbone import Backbone
     from keras_caption.contract import CaptionModel
-    from keras_caption.decoding.search import SearchResult
+    from keras_caption.reports.attention import Attention
+
 
 PathLike = str | os.PathLike[str]
 Precision = Literal["float32", "bfloat16"]
-GRAPHS_KEPT = 8
-FEWEST_RERANKED = 5
-
-
-@dataclass(frozen=True)
-class Attention:
-    """Where a model looked as it wrote a caption of T words. A map that it lacks is None.
-
-    Attributes:
-        caption: The winning caption.
-        tokens: Its T words.
-        picture: The image, upright and in RGB.
-        image: (T, H, W), the last decoder layer's mean over heads as it chose each word.
-        encoder: (H, W, H, W), the top encoder layer's mean over heads, from each cell.
-        words: (T, T), a merge model's mean over channels. Row t weighs the start token and the t
-            words before word t.
-        candidates: The `n_best` captions with their scores.
-    """
-
-    caption: str
-    tokens: list[str]
-    picture: Image.Image
-    image: np.ndarray | None = None
-    encoder: np.ndarray | None = None
-    words: np.ndarray | None = None
-    candidates: Sequence[Candidate] = ()
+MIN_RERANKED = 5
 
 
 class Captioner:
-    """What `keras_caption.Captioner` does, but for drawing attention maps."""
+    """Captions images with a trained model, an ensemble of models, or an ONNX export.
+
+    Open a saved model with `Captioner.load`. Every method that captions takes the fields of
+    `Decoding` as keywords, such as `beam_size=5`.
+
+    Args:
+        members: A model from `Experiment.create_model`, or a list of them for an ensemble. The
+            captioner takes a copy, so the model can go on training.
+        backbone_weights: As for `load`.
+        xla: As for `load`.
+        precision: As for `load`.
+
+    Example:
+        >>> import keras_caption as kc
+        >>> captioner = kc.Captioner.load()  # the starter model
+        >>> captioner.decoding(beam_size=3).describe()
+        'beam 3, length_penalty 1.0, no_repeat_ngram 2, no_repeat_phrase 8, style coco'
+        >>> captions = captioner.caption(["dog.jpg", "cat.png"], beam_size=5)  # doctest: +SKIP
+    """
 
     def __init__(
         self,
-        members: Sequence[tuple[ModelSpec, "CaptionModel"]],
+        members: "CaptionModel | Sequence[CaptionModel] | Backend",
         backbone_weights: PathLike | None = None,
         xla: bool | Literal["auto"] = "auto",
         precision: Precision = "float32",
     ) -> None:
-        from keras_caption import hardware
-        from keras_caption.decoding.compiled import CompiledSearch
-        from keras_caption.decoding.ensemble import Ensemble
+        if not isinstance(members, Backend):
+            from keras_caption.inference.keras_backend import KerasBackend
 
-        hardware.prepare()
-        if not members:
-            raise ConfigError("The list of models is empty. For the starter model, give no list.")
-        if not isinstance(xla, bool) and xla != "auto":
-            raise ConfigError(f"xla must be True, False or 'auto', not {xla!r}.")
-        if precision not in ("float32", "bfloat16"):
-            raise ConfigError(f"precision must be 'float32' or 'bfloat16', not {precision!r}.")
-        if precision == "bfloat16" and not (hardware.gpus() or hardware.cpu_is_fast_in_bfloat16()):
-            warn(
-                "bfloat16 may be many times slower than float32 on this CPU. It needs Intel's AMX "
-                "or AMD's AVX-512 BF16, with TensorFlow's oneDNN kernels on."
-            )
-        self.precision = precision
-        self.model_specs = [model_spec for model_spec, _ in members]
-        self.vocabulary = self.model_specs[0].vocabulary
-        if any(model_spec.vocabulary != self.vocabulary for model_spec in self.model_specs):
-            sizes = " and ".join(f"{len(spec.vocabulary):,}" for spec in self.model_specs)
-            raise ConfigError(
-                f"An ensemble's models need the same vocabulary, but these differ ({sizes} "
-                "words). Train them on the same data with the same text settings."
-            )
-        self.model = Ensemble([model.for_inference() for _, model in members])
-        self.backbone_weights = Path(backbone_weights) if backbone_weights else None
-        self.xla = hardware.uses_xla(xla, self.model)
-        compile_search = functools.partial(
-            CompiledSearch, self.model, xla=self.xla, vocabulary=self.vocabulary
-        )
-        self._compiled = functools.lru_cache(GRAPHS_KEPT)(compile_search)
+            models = list(map(_copy, members if isinstance(members, list | tuple) else [members]))
+            members = KerasBackend(models, _as_path(backbone_weights), xla, precision)
+        self.backend: Backend = members
         self._warn_once = functools.cache(warn)
 
     @classmethod
@@ -115,263 +87,289 @@ class Captioner:
         *,
         backbone_weights: PathLike | None = None,
         xla: bool | Literal["auto"] = "auto",
-        precision: Precision = "float32",
+        precision: Precision | None = None,
     ) -> Self:
-        """Load saved models. `keras_caption.Captioner.load` describes the arguments."""
-        with needing_tensorflow():
-            from keras_caption import hardware
+        """Load a `model.keras` or a run folder, several of them as an ensemble, or an `.onnx` file.
 
-        hardware.prepare()
-        weights = Path(backbone_weights) if backbone_weights else None
-        path = starter_for(weights) if path is None else path
-        paths = [path] if isinstance(path, str | os.PathLike) else path
-        members = [
-            load_model(model_path(os.fspath(one), weights), backbone_weights=weights)
-            for one in paths
-        ]
-        return cls(members, backbone_weights, xla, precision)
+        An ONNX export runs without TensorFlow. It captions with the decoding settings that it was
+        exported with, and has no attention maps or match scores.
+
+        Args:
+            path: The model or models. By default "starter", which comes with the package.
+            backbone_weights: A folder with a copy of the backbone, for a machine with no network.
+            xla: Whether to compile the search with XLA. "auto" does so on an NVIDIA GPU, unless
+                the model has an LSTM.
+            precision: The backbone's precision, by default "float32". "bfloat16" is faster on
+                hardware that supports it, and changes some captions.
+
+        Returns:
+            A `Captioner`.
+
+        Raises:
+            CaptionError: If a file is missing or damaged, or the models' vocabularies differ.
+        """
+        path = "starter" if path is None else path
+        paths = [str(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
+        if export := find_export(paths):
+            return cls(OnnxBackend(export, backbone_weights, xla, precision))
+        with needing_tensorflow():
+            from keras_caption.inference.keras_backend import KerasBackend
+
+        return cls(
+            KerasBackend.load(paths, _as_path(backbone_weights), xla, precision or "float32")
+        )
 
     @property
     def styles(self) -> tuple[str, ...]:
-        """What the setting `style` can be. Empty for a model that was trained with none."""
-        return self.vocabulary.styles
+        """The values that `style` can take. Empty for a model that was trained without styles."""
+        return self.backend.styles
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The model's words. An export has none to give."""
+        return self.backend.as_keras("give its vocabulary").vocabulary
 
     @overload
-    def caption(self, images: list[Any] | tuple[Any, ...], **decoding: Any) -> list[str]: ...
+    def caption(self, images: list[Any] | tuple[Any, ...], **options: Any) -> list[str]: ...
     @overload
-    def caption(self, images: ImageSource, **decoding: Any) -> str: ...
-    def caption(self, images: Any, **decoding: Any) -> list[str] | str:
-        """A caption for each image in a list, or one caption for a single image.
+    def caption(self, images: ImageSource, **options: Any) -> str: ...
+    def caption(self, images: Any, **options: Any) -> list[str] | str:
+        """Caption one image, or each image in a list.
 
         Args:
-            images: Paths, files' bytes, PIL images, or arrays (H, W, 3) of uint8 or of floats
+            images: Paths, the bytes of files, PIL images, or arrays (H, W, 3) of uint8 or of floats
                 from 0 to 1. An array (B, H, W, 3) counts as a list.
-            **decoding: Fields of `Decoding`, in place of those saved with the model. Also
+            **options: Fields of `Decoding`, which replace those saved with the model. Also
                 `template`, a text in which `{caption}` stands for the caption; `sentence=True`
                 for a capital and a full stop; and `rerank=True` to prefer, of several captions,
                 the one that matches the image best.
 
+        Returns:
+            A string for one image, and a list of strings for a list.
+
         Raises:
-            CaptionError: An image cannot be read, or the settings contradict each other.
+            CaptionError: If an image cannot be read, or the options contradict each other.
         """
-        if decoding.get("match"):
-            raise ConfigError("`caption` gives only text. For match scores use `candidates`.")
-        if is_one_image(images):
-            return self.caption([images], **decoding)[0]
-        return [best.caption for best, *_ in self.candidates(images, **decoding)]
+        if options.get("match"):
+            raise ConfigError("`caption` returns only text. For match scores use `candidates`.")
+        captions = [best.caption for best, *_ in self.candidates(images, **options)]
+        return captions[0] if is_one_image(images) else captions
 
-    def candidates(self, images: Iterable[ImageSource], **decoding: Any) -> list[list[Candidate]]:
-        """For each image, its `n_best` captions with their scores. The arguments are `caption`'s.
+    def candidates(self, images: Iterable[ImageSource], **options: Any) -> list[list[Candidate]]:
+        """Find each image's `n_best` captions, with their scores.
 
-        With `match=True`, each also says how well it fits its image.
+        Args:
+            images: As for `caption`.
+            **options: As for `caption`. With `match=True`, each candidate has a match score.
+
+        Returns:
+            A list of `Candidate` for each image, best first.
 
         Example:
             >>> [[best, second]] = captioner.candidates(["dog.jpg"], n_best=2)  # doctest: +SKIP
         """
-        results = []
-        for found in self.stream([images] if is_one_image(images) else images, **decoding):
-            if isinstance(found, ImageError):
-                raise found
-            results.append(found)
-        return results
+        results = self.stream([images] if is_one_image(images) else images, **options)
+        return list(map(_raise_if_error, results))
 
     def stream(
-        self, images: Iterable[Any], **decoding: Any
+        self, images: Iterable[Any], **options: Any
     ) -> Iterator[list[Candidate] | ImageError]:
-        """Like `candidates`, but lazy. A bad image gives its error, and the rest go on."""
-        settings, finishing = self._settle(**decoding)
-        caption_batch = self._batch_captioner(settings, finishing.needs_matches)
-        for batch in self._prepared_batches(images, finishing.needs_matches):
-            readable = [views for views in batch if not isinstance(views, ImageError)]
-            found = map(finishing.apply, caption_batch(readable) if readable else [])
-            yield from (item if isinstance(item, ImageError) else next(found) for item in batch)
+        """Caption images lazily, and go on past those that cannot be read.
 
-    def attention(self, image: ImageSource, **decoding: Any) -> Attention:
-        """The winning caption of one image, with the maps of where the model looked."""
-        settings, finishing = self._settle(**decoding)
-        picture, matching = load_image(image), finishing.needs_matches
-        # A large file is read again as `caption` reads it, so that both find the same words.
-        is_large = picture.width * picture.height > LARGE_PIXELS
-        [[views]] = self._prepared_batches([image if is_large else picture], matching)
-        if isinstance(views, ImageError):
-            raise views
-        features, vectors = self._features([views], matching)
-        (ids,), (scores,) = self._search(features, settings)  # (n_best, T), (n_best,)
-        [found] = self._matched([self._candidates(ids, scores)], vectors)
-        winner = ids[found.index(finishing.chosen(found)[0])]
-        candidates, tokens = finishing.apply(found), self.vocabulary.tokens(winner)
-        said = slice(len(tokens))
-        cuts: dict[str, Any] = {"image": (0, 0, said), "encoder": 0, "words": (0, 0, said, said)}
-        maps = self._attention_maps(
-            features, [self.vocabulary.start_of(settings.style), *winner[:-1]]
+        Args:
+            images: Any iterable of what `caption` takes.
+            **options: As for `candidates`.
+
+        Returns:
+            An iterator with each image's candidates, or with the error that reading it raised.
+        """
+        return self.generate(images, self.options(**options))
+
+    def generate(
+        self, images: Iterable[Any], options: CaptionOptions
+    ) -> Iterator[list[Candidate] | ImageError]:
+        """Do what `stream` does, with options that are already checked."""
+        return (
+            found if isinstance(found, ImageError) else options.format(options.select(found))
+            for found in self.backend.caption(images, options)
         )
-        cut = {kind: np.array(weights, "float32")[cuts[kind]] for kind, weights in maps.items()}
-        return Attention(candidates[0].caption, tokens, picture, candidates=candidates, **cut)
 
-    def match(self, image: ImageSource, caption: str) -> float:
-        """Like `keras_caption.match`, with the towers that this captioner has loaded."""
-        if not isinstance(caption, str):
-            raise ConfigError("Give one caption, as a string. For several, use `kc.match`.")
-        [[views]] = self._prepared_batches([image], matching=True)
-        if isinstance(views, ImageError):
-            raise views
-        _, vectors = self._features([views], matching=True)
-        [[scored]] = self._matched([[Candidate(caption, 0)]], vectors)
-        return scored.match or 0
-
-    def has_attention(self) -> bool:
-        """Whether `attention` gives any map."""
-        blank = [np.zeros((1, *spec.feature_shape)) for spec in self.model_specs]
-        # Two tokens, because Keras warns of a softmax over one.
-        return bool(self._attention_maps(blank, [START, START]))
+    def options(self, **keywords: Any) -> CaptionOptions:
+        """Check a caller's keywords against the model, before any image is read."""
+        after = {key: keywords.pop(key) for key in Postprocessing.model_fields if key in keywords}
+        postprocessing, decoding = validated(Postprocessing, after), self.decoding(**keywords)
+        n_best = decoding.n_best
+        if postprocessing.match:
+            self.backend.as_keras("give match scores (--match), which need TensorFlow")
+        if postprocessing.rerank:
+            self.backend.as_keras("re-rank its captions (--rerank), which needs TensorFlow")
+            count = decoding.hypotheses
+            if "beam_size" not in keywords:
+                count = max(count, MIN_RERANKED)
+            if count == 1 or keywords.get("method") == "greedy":
+                raise ConfigError("rerank chooses among captions, but this search finds only one.")
+            decoding = self.decoding(**keywords | {"n_best": count})
+        return CaptionOptions(**dict(postprocessing), decoding=decoding, n_best=n_best)
 
     def decoding(self, **changes: Any) -> Decoding:
-        """The settings saved with the (first) model, after `changes`.
+        """Return the decoding settings that are saved with the (first) model, after `changes`.
 
-        `beam_size` implies a beam, and `temperature`, `top_k` or `top_p` sampling. `n_best`
-        widens a narrower beam, and turns a saved greedy search into one.
+        Args:
+            **changes: Fields of `Decoding`. `beam_size` implies a beam search, and `temperature`,
+                `top_k` or `top_p` imply sampling. `n_best` widens a narrower beam, and turns a
+                saved greedy search into a beam search.
+
+        Returns:
+            A `Decoding`.
         """
-        saved = self.model_specs[0].decoding.model_dump()
-        n_best = changes.get("n_best", saved["n_best"])
-        if isinstance(n_best, int | np.integer) and n_best > 1:
-            saved["beam_size"] = min(max(saved["beam_size"], n_best), WIDEST_BEAM)
-            saved["method"] = "beam" if saved["method"] == "greedy" else saved["method"]
-        settings = validated(Decoding, saved | with_method(changes))
-        if "min_length" in changes and settings.min_length > self.model.max_length:
-            raise ConfigError(
-                f"min_length is {settings.min_length}, but this model says at most "
-                f"{self.model.max_length} tokens."
-            )
-        steering_for(settings, self.vocabulary, self.model.max_length)  # It refuses early.
-        if settings.seed != saved["seed"] and settings.method != "sample":
+        decoding = self.backend.decoding(changes)
+        if decoding.method != "sample" and decoding.seed != self.backend.decoding({}).seed:
             self._warn_once(
-                f"The seed has no effect: it needs method sample, not {settings.method}."
+                f"The seed has no effect: it needs method sample, not {decoding.method}."
             )
-        return settings
-
-    def decoding_to_rerank(self, **changes: Any) -> Decoding:
-        """Like `decoding`, with `n_best` raised to the number of captions to choose among."""
-        settings = self.decoding(**changes)
-        count = settings.hypotheses
-        if "beam_size" not in changes:
-            count = max(count, FEWEST_RERANKED)
-        if count == 1 or changes.get("method") == "greedy":
-            raise ConfigError("rerank chooses among captions, but this search finds only one.")
-        return self.decoding(**changes | {"n_best": count})
-
-    @functools.cached_property
-    def matcher(self) -> Matcher:
-        """What gives match scores. It reuses a member's features if they hold what it needs."""
-        at_hand = [spec.backbone for spec in self.model_specs if spec.backbone]
-        return Matcher(self.precision, at_hand, self.backbone_weights)
+        return decoding
 
     def search(self, features: Sequence[np.ndarray], decoding: Decoding) -> list[list[Candidate]]:
-        """Caption a batch from its features: an array (B, ...) for each member of the ensemble."""
-        return list(map(self._candidates, *self._search(features, decoding)))
+        """Caption a batch of images from their features.
 
-    def _settle(
+        Args:
+            features: An array (B, H, W, C) for each member of the ensemble.
+            decoding: The settings, from `Captioner.decoding`.
+
+        Returns:
+            A list of `Candidate` for each image.
+        """
+        return self.backend.as_keras("take features").search(features, decoding)
+
+    def attention(self, image: ImageSource, **options: Any) -> "Attention":
+        """Caption one image, and record where the model looked.
+
+        Args:
+            image: One image, in any form that `caption` takes.
+            **options: As for `candidates`. The maps and `tokens` ignore a `template`.
+
+        Returns:
+            An `Attention`, which a notebook displays as a figure.
+
+        Example:
+            >>> attention = captioner.attention("dog.jpg")  # doctest: +SKIP
+            >>> attention.figures()["image"].savefig("dog.image.png")  # doctest: +SKIP
+        """
+        backend = self.backend.as_keras("give attention maps")
+        return backend.attention(image, self.options(**options))
+
+    def match(self, image: ImageSource, caption: str) -> float:
+        """Score how well any caption fits an image, like `keras_caption.match`.
+
+        Args:
+            image: One image, in any form that `caption` takes.
+            caption: One caption.
+
+        Returns:
+            A score from 0 to 1.
+        """
+        if not isinstance(caption, str):
+            raise ConfigError("Give one caption, as a string. For several, use `kc.match`.")
+        return self.backend.as_keras("give match scores").match(image, caption)
+
+    def evaluate(
         self,
-        match: bool = False,
-        rerank: bool = False,
-        template: str = PLACEHOLDER,
-        sentence: bool = False,
-        **changes: Any,
-    ) -> tuple[Decoding, Finishing]:
-        """Sort a caller's keywords into those of the search and those of what follows it."""
-        for name, value in (("match", match), ("rerank", rerank)):
-            if not isinstance(value, bool):
-                raise ConfigError(f"{name} must be True or False, not {value!r:.80}.")
-        asked = self.decoding(**changes)
-        finishing = Finishing(asked.n_best, match, rerank, Form(template, sentence))
-        return self.decoding_to_rerank(**changes) if rerank else asked, finishing
+        data: Dataset | PathLike,
+        split: str = "test",
+        *,
+        features: PathLike | None = None,
+        metrics: Sequence[str] | None = None,
+        **decoding: Any,
+    ) -> Scores:
+        """Caption a split and score it, as the `evaluate` command does.
 
-    def _batch_captioner(
-        self, decoding: Decoding, matching: bool
-    ) -> Callable[[list[Any]], list[list[Candidate]]]:
-        """A function from prepared pictures to their candidates."""
-        warming = self._warm_up_search(decoding)
+        Args:
+            data: A `Dataset`, or what `load_dataset` takes.
+            split: "train", "val", "test" or "all". Unreadable images are left out with a warning.
+            features: An HDF5 file, for a model that was trained on imported features.
+            metrics: The names of the metrics, as for `evaluate --metrics`.
+            **decoding: Fields of `Decoding`, which replace those saved with the model.
 
-        def caption_batch(prepared: list[Any]) -> list[list[Candidate]]:
-            features, vectors = self._features(prepared, matching)
-            wait(warming)
-            return self._matched(self.search(features, decoding), vectors)
+        Returns:
+            The `Scores`.
 
-        return caption_batch
+        Example:
+            >>> captioner.evaluate("flickr8k", beam_size=5)["CIDEr"]  # doctest: +SKIP
+        """
+        from keras_caption.inference.evaluation import evaluate_model
 
-    def _matched(
-        self, found: list[list[Candidate]], vectors: np.ndarray | None
-    ) -> list[list[Candidate]]:
-        return found if vectors is None else matched(self.matcher, vectors, found)
+        settings = self.decoding(**decoding)
+        options = CaptionOptions(decoding=settings, n_best=settings.n_best)
+        if not isinstance(data, Dataset):
+            announce(data := load_dataset(data, need_images=not features))
+        result = evaluate_model(self.backend, data, split, options, _as_path(features), metrics)
+        if failures := list(result.failures.values()):
+            warn(f"{len(failures):,} images are not scored. {failures[0]}")
+        return result.scores
 
-    def _search(self, features: Sequence[np.ndarray], decoding: Decoding) -> "SearchResult":
-        from keras_caption.decoding.compiled import graph_settings
+    def write_sidecars(
+        self,
+        paths: PathLike | Iterable[PathLike],
+        *,
+        out: PathLike | None = None,
+        extension: str | None = None,
+        skip_existing: bool = False,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> list[Path]:
+        """Write `NAME.txt` for each image, as `caption --format sidecar` does.
 
-        # Seeded by the picture, so that its samples do not depend on its place in a list.
-        is_sampled = decoding.method == "sample"
-        seeds = [zlib.crc32(grid.tobytes()) >> 1 for grid in features[0]] if is_sampled else None
-        return self._compiled(graph_settings(decoding))(list(features), seeds, decoding)
+        Args:
+            paths: Image files, and folders to search for them.
+            out: A parallel folder. By default each file lies beside its image.
+            extension: The files' extension, by default "txt".
+            skip_existing: Pass over the images that have a sidecar, without reading them.
+            overwrite: Replace existing sidecars.
+            **options: As for `caption`.
 
-    def _candidates(self, ids: np.ndarray, scores: np.ndarray) -> list[Candidate]:
-        return ranked(map(self.vocabulary.decode, ids), scores)
+        Returns:
+            The paths of the files that were written.
 
-    def _attention_maps(self, features: list[np.ndarray], tokens: list[int]) -> dict[str, Any]:
-        import keras
-
-        from keras_caption.decoding.compiled import as_tensors, features_spec
-
-        memory = self.model.encode(as_tensors(features, features_spec(self.model)))
-        return self.model.attention(memory, keras.ops.array([[tokens]], "int32"))
-
-    def backbone_specs(self) -> list[BackboneSpec]:
-        """Each member's backbone. Refuses if one has none."""
-        if any(model_spec.backbone is None for model_spec in self.model_specs):
-            raise ConfigError(
-                "This model was trained on imported features, so it has no backbone to read "
-                "pictures with. Score it with: evaluate --model FILE --features FILE."
-            )
-        return [model_spec.backbone for model_spec in self.model_specs if model_spec.backbone]
-
-    @functools.cached_property
-    def _backbones(self) -> dict[str, "Backbone"]:
-        distinct = {spec.fingerprint: spec for spec in self.backbone_specs()}
-        return {
-            key: load_backbone(spec, self.precision, self.backbone_weights)
-            for key, spec in distinct.items()
-        }
-
-    def _backbones_for(self, matching: bool) -> dict[str, "Backbone"]:
-        if not matching or (key := self.matcher.spec.fingerprint) in self._backbones:
-            return self._backbones
-        return self._backbones | {key: self.matcher.backbone}
-
-    def _warm_up_search(self, decoding: Decoding) -> list[Future["SearchResult"]]:
-        """If the backbones have yet to load, compile the search on a thread in the meantime."""
-        # XLA would compile for a batch size that may never come.
-        if "_backbones" in vars(self) or self.xla:
-            return []
-        blank = [np.zeros((1, *spec.shape), "float16") for spec in self.backbone_specs()]
-        return [ThreadPoolExecutor(1).submit(self._search, blank, decoding)]
-
-    def _prepared_batches(
-        self, images: Iterable[ImageSource], matching: bool
-    ) -> Iterator[list[Any]]:
-        """Each backbone's view (S, S, 3) of each image, or the error that reading it gave."""
-        backbones = self._backbones_for(matching)
-        return prepared_batches(
-            images,
-            lambda picture: {key: each.prepare(picture) for key, each in backbones.items()},
-            max(backbone.spec.image_size for backbone in backbones.values()),
+        Raises:
+            CaptionError: If a sidecar is in the way, before anything is written. Or at the first
+                image that cannot be read; the files written before it stay.
+        """
+        if skip_existing and overwrite:
+            raise ConfigError("Give skip_existing or overwrite, not both.")
+        if options.get("match"):
+            raise ConfigError("A sidecar holds only captions. For match scores use `candidates`.")
+        images: dict[Path, Path] = {}
+        for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
+            for image, relative in images_under(Path(path)).items():
+                images.setdefault(image, relative)
+        if not images:
+            raise DataError(f"There are no images in {paths!s:.200}.")
+        planned, refusals = plan_sidecars(
+            images, extension, _as_path(out), overwrite, skip_existing
         )
+        if refusals:
+            raise StorageError(refusals[0])
+        results = self.stream(list(planned), **options) if planned else ()
+        for sidecar, found in zip(planned.values(), results, strict=True):
+            write_sidecar(sidecar, (each.caption for each in _raise_if_error(found)), overwrite)
+        return list(planned.values())
 
-    def _features(
-        self, prepared: Sequence[dict[str, np.ndarray]], matching: bool
-    ) -> tuple[list[np.ndarray], np.ndarray | None]:
-        """Each member's features and, if `matching`, the matcher's vectors of the pictures."""
-        features = {
-            key: backbone.features(np.stack([views[key] for views in prepared]))
-            for key, backbone in self._backbones_for(matching).items()
-        }
-        of_members = [features[spec.fingerprint] for spec in self.backbone_specs()]
-        if not matching:
-            return of_members, None
-        return of_members, self.matcher.picture_vectors(features[self.matcher.spec.fingerprint])
+
+def _copy(model: Any) -> "CaptionModel":
+    if getattr(model, "model_spec", None) is None:
+        raise ConfigError(
+            f"This {type(model).__name__} has no vocabulary or backbone. Give a model from "
+            "Experiment(...).create_model(), or open a file with Captioner.load."
+        )
+    copy: CaptionModel = model.model_spec.copy_of(model)
+    return copy
+
+
+def _raise_if_error(found: list[Candidate] | ImageError) -> list[Candidate]:
+    if isinstance(found, ImageError):
+        raise found
+    return found
+
+
+def _as_path(path: PathLike | None) -> Path | None:
+    return Path(path) if path else None

@@ -1,28 +1,24 @@
-"""Scores that say what they are scores of. Scoring given captions needs no TensorFlow."""
+"""Score a model or given captions on a split. Scoring given captions needs no TensorFlow."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from keras_caption.data import SPLITS, Dataset, Example
-from keras_caption.decoding.settings import Decoding
-from keras_caption.errors import ConfigError, DataError, ImageError
-from keras_caption.features import FeatureStore, ImportedFeatures
-from keras_caption.features.extraction import extract_features
-from keras_caption.inference.candidates import best_match_first, matched
+from keras_caption.errors import DataError, ImageError
+from keras_caption.features import FeatureStore
+from keras_caption.inference.backend import Backend
+from keras_caption.inference.matching import Matcher
+from keras_caption.inference.options import CaptionOptions
 from keras_caption.metrics import METRICS, Scores, caption_statistics, score
-from keras_caption.prefetch import mapped
+from keras_caption.metrics.match import MATCH, MATCH_METRICS, REFERENCED_MATCH
 from keras_caption.progress import progress_bar, warn
+from keras_caption.text.markers import without_markers
 
-if TYPE_CHECKING:
-    from keras_caption.inference.captioner import Captioner
-    from keras_caption.inference.exported import ExportedCaptioner
-
-IMAGES_AT_ONCE = 50
-HEALTHY_DISTINCT_SHARE = 50
+MIN_DISTINCT_PERCENT = 50
 
 
 @dataclass(frozen=True)
@@ -36,9 +32,10 @@ class Evaluation:
     scores: Scores
     statistics: dict[str, float]
     decoding: str
+    failures: dict[str, str] = field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
-        """What `evaluate --json` prints, and `metrics.json` holds for each split."""
+        """Return what `evaluate --json` prints, and `metrics.json` holds for each split."""
         return {
             "data": self.dataset.name,
             "split": self.split,
@@ -55,7 +52,7 @@ class Evaluation:
         }
 
     def details(self) -> list[dict[str, Any]]:
-        """Each image with its references, caption and scores."""
+        """Return each image with its references, caption and scores."""
         per_image = self.scores.per_image.items()
         return [
             {
@@ -72,27 +69,124 @@ class Evaluation:
         ]
 
 
-def split_caveat(summary: Mapping[str, Any]) -> str | None:
-    """Why the scores of an `Evaluation.summary()` cannot be set beside published ones, if so."""
-    if summary.get("limited"):
-        cause = "Only a subset of the data was used (data.limit)"
-    elif not summary["official_splits"] and summary["split"] not in ("all", "custom"):
-        cause = "The split was made here"
-    else:
-        return None
-    return f"{cause}, so these scores are not comparable with published ones."
+def evaluate_predictions(
+    dataset: Dataset,
+    predictions: Mapping[str, str],
+    split: str | None = None,
+    metrics: Sequence[str] | None = None,
+    mode: str | None = None,
+    matcher: Matcher | None = None,
+) -> Evaluation:
+    """Score exactly the predicted images or, given a `split`, exactly that split's."""
+    captions: dict[Example, str] = {}
+    for image_id, caption in predictions.items():
+        if (example := dataset.find(image_id)) is None:
+            raise DataError(f"The predictions name '{image_id}', which is not in {dataset.name}.")
+        if example in captions:
+            raise DataError(f"The predictions name {example.file_name} twice.")
+        captions[example] = caption
+    examples = _examples_of(dataset, split) if split else list(captions)
+    if missing := [example for example in examples if example not in captions]:
+        raise DataError(
+            f"{len(missing):,} of the {len(examples):,} {split} images have no prediction, such as "
+            f"{missing[0].file_name}. Leave out --split to score only the predicted images."
+        )
+    split = split or _split_of(examples, dataset)
+    chosen = [captions[example] for example in examples]
+    return _score(dataset, split, examples, chosen, "as given", metrics, mode, matcher)
 
 
-def evaluate_captions(
+def evaluate_model(
+    backend: Backend,
+    dataset: Dataset,
+    split: str,
+    options: CaptionOptions,
+    features: Path | FeatureStore | None = None,
+    metrics: Sequence[str] | None = None,
+    mode: str | None = None,
+) -> Evaluation:
+    """Caption and score a split. The commands, `Captioner` and finished runs all score with this.
+
+    Args:
+        backend: The model.
+        dataset: The data.
+        split: "train", "val", "test" or "all". Unreadable images go into the result's `failures`.
+        options: The search, and whether to re-rank.
+        features: An HDF5 file or a store. By default the images go through the model's backbone.
+        metrics: The names of the metrics. By default all but the match scores.
+        mode: Score by "words" or "characters". By default as the model writes.
+    """
+    examples, matcher = _examples_of(dataset, split), None
+    if names := match_metrics_in(metrics):
+        matcher = backend.as_keras(f"be scored with {names[0]}, which needs TensorFlow").matcher
+    results = backend.caption_examples(examples, options, features)
+    captions, failures = {}, {}
+    with progress_bar(f"Captioning {split}", len(examples), "image") as bar:
+        for example, found in zip(examples, results, strict=True):
+            if isinstance(found, ImageError):
+                failures[example.id] = str(found)
+            else:
+                captions[example] = options.select(found)[0].caption
+            bar.update()
+    if not captions:
+        raise DataError(f"None of the {split} images of {dataset.name} can be read.")
+    decoding = options.decoding.describe()
+    decoding += f", best match of {options.decoding.n_best}" if options.rerank else ""
+    mode = mode or backend.token_mode
+    evaluation = _score(
+        dataset, split, [*captions], [*captions.values()], decoding, metrics, mode, matcher
+    )
+    evaluation.failures.update(failures)
+    return evaluation
+
+
+def match_metrics_in(metrics: Sequence[str] | None) -> list[str]:
+    """Return those of `metrics` that need the images."""
+    return [name for name in MATCH_METRICS if name in (metrics or ())]
+
+
+def _add_match_metrics(evaluation: Evaluation, names: Sequence[str], matcher: Matcher) -> None:
+    vectors, failures = matcher.vectors_of_examples(evaluation.examples)
+    texts = dict(zip(evaluation.examples, without_markers(evaluation.captions)[0], strict=True))
+    references = [
+        without_markers(example.captions)[0] if REFERENCED_MATCH in names else []
+        for example in vectors
+    ]
+    images, captions = np.array(list(vectors.values())), [texts[example] for example in vectors]
+    plain, referenced = matcher.scores_with_references(images, captions, references)
+    values: dict[str, Sequence[float | None]] = {MATCH: plain, REFERENCED_MATCH: referenced}
+    scores = evaluation.scores
+    for name in names:
+        pairs = zip(vectors, values[name], strict=True)
+        if by_id := {example.id: 100 * value for example, value in pairs if value is not None}:
+            scores[name], scores.per_image[name] = float(np.mean(list(by_id.values()))), by_id
+        else:
+            scores[name], scores.unavailable[name] = None, "these images have no references"
+    if failures:
+        scores.warnings.append(f"Match scores leave out {len(failures):,} unreadable images.")
+        evaluation.failures.update(failures)
+
+
+def _examples_of(dataset: Dataset, split: str) -> list[Example]:
+    if not (examples := dataset.split(split)):
+        raise DataError(f"{dataset.name} has no {split} images. Choose another with --split.")
+    return examples
+
+
+def _score(
     dataset: Dataset,
     split: str,
     examples: Sequence[Example],
     captions: Sequence[str],
     decoding: str,
-    metrics: Sequence[str] | None = None,
-    mode: str | None = None,
+    metrics: Sequence[str] | None,
+    mode: str | None,
+    matcher: Matcher | None,
 ) -> Evaluation:
     """Score a caption for each example. Those with no references are left out of the scores."""
+    match_metrics = match_metrics_in(metrics)
+    if match_metrics:
+        metrics = [name for name in metrics or () if name not in match_metrics]
     references = {example.id: example.captions for example in examples}
     predictions = {e.id: text for e, text in zip(examples, captions, strict=True) if e.captions}
     if predictions:
@@ -103,140 +197,23 @@ def evaluate_captions(
     if 0 < len(predictions) < len(examples):
         scores.warnings.append(f"Only {len(predictions):,} of these images have references.")
     statistics = caption_statistics(captions, scores.mode or mode)
-    if len(captions) >= 10 and statistics["distinct"] < HEALTHY_DISTINCT_SHARE:
+    if len(captions) >= 10 and statistics["distinct"] < MIN_DISTINCT_PERCENT:
         scores.warnings.append(
             f"Only {statistics['distinct']:.0f}% of the captions are distinct: the model says the "
             "same thing for many images. Healthy Flickr8k runs give 80% or more."
         )
     for message in scores.warnings:
         warn(f"{split}: {message}")
-    return Evaluation(dataset, split, examples, captions, scores, statistics, decoding)
-
-
-def evaluate_predictions(
-    dataset: Dataset,
-    predictions: Mapping[str, str],
-    split: str | None = None,
-    metrics: Sequence[str] | None = None,
-    mode: str | None = None,
-) -> Evaluation:
-    """Score exactly the predicted images or, given a `split`, exactly that split's."""
-    captions: dict[Example, str] = {}
-    for image_id, caption in predictions.items():
-        if (example := dataset.find(image_id)) is None:
-            raise DataError(f"The predictions name '{image_id}', which is not in {dataset.name}.")
-        if example in captions:
-            raise DataError(f"The predictions name {example.file_name} twice.")
-        captions[example] = caption
-    examples = examples_of(dataset, split) if split else list(captions)
-    if missing := [example for example in examples if example not in captions]:
-        raise DataError(
-            f"{len(missing):,} of the {len(examples):,} {split} images have no prediction, such as "
-            f"{missing[0].file_name}. Leave out --split to score only the predicted images."
-        )
-    split = split or _split_of(examples, dataset)
-    chosen = [captions[example] for example in examples]
-    return evaluate_captions(dataset, split, examples, chosen, "as given", metrics, mode)
+    evaluation = Evaluation(dataset, split, examples, captions, scores, statistics, decoding)
+    if match_metrics:
+        _add_match_metrics(evaluation, match_metrics, matcher or Matcher())
+    return evaluation
 
 
 def _split_of(examples: Sequence[Example], dataset: Dataset) -> str:
-    """What to call images that their predictions chose. A made split names only its exact set."""
+    """Name the split of the predicted images. An automatic split must match exactly."""
     names = [name for name in SPLITS if any(example.split == name for example in examples)]
     if len(examples) == len(dataset.examples) and (len(names) > 1 or not dataset.official_splits):
         return "all"
     is_one_split = len(names) == 1 and len(examples) == len(dataset.split(names[0]))
     return "+".join(names) if dataset.official_splits or is_one_split else "custom"
-
-
-def evaluate_model(
-    captioner: "Captioner",
-    dataset: Dataset,
-    split: str,
-    stores: Sequence[FeatureStore],
-    decoding: Decoding,
-    metrics: Sequence[str] | None = None,
-    mode: str | None = None,
-    rerank_by: Mapping[Example, np.ndarray] | None = None,
-) -> Evaluation:
-    """Caption and score the split's images that have features in every member's store.
-
-    Given the pictures' vectors in `rerank_by`, the best match of each n-best list is scored.
-    """
-    examples = [e for e in examples_of(dataset, split) if all(store.has(e) for store in stores)]
-    examples = [example for example in examples if rerank_by is None or example in rerank_by]
-    if not examples:
-        raise DataError(f"None of the {split} images of {dataset.name} can be read.")
-    batches = (examples[n : n + IMAGES_AT_ONCE] for n in range(0, len(examples), IMAGES_AT_ONCE))
-    captions: list[str] = []
-    with progress_bar(f"Captioning {split}", len(examples), "image") as bar:
-        for features in mapped(lambda batch: [store.read(batch) for store in stores], batches):
-            found = captioner.search(features, decoding)
-            if rerank_by is not None:
-                batch = examples[len(captions) :][: len(found)]
-                pictures = np.array([rerank_by[example] for example in batch])
-                found = list(map(best_match_first, matched(captioner.matcher, pictures, found)))
-            captions += [best.caption for best, *_ in found]
-            bar.update(len(features[0]))
-    mode = mode or captioner.vocabulary.mode
-    reranked = f", best match of {decoding.n_best}" if rerank_by else ""
-    described = decoding.describe() + reranked
-    return evaluate_captions(dataset, split, examples, captions, described, metrics, mode)
-
-
-def evaluate_export(
-    captioner: "ExportedCaptioner",
-    dataset: Dataset,
-    split: str,
-    metrics: Sequence[str] | None = None,
-    mode: str | None = None,
-) -> tuple[Evaluation, dict[str, str]]:
-    """Caption and score the split's pictures, with a message for each unreadable one."""
-    examples, captions = examples_of(dataset, split), {}
-    failures = {e.id: f"{e.file_name} was not found." for e in examples if e.path is None}
-    listed = [example for example in examples if example.path]
-    found = captioner.stream([example.path for example in listed])
-    with progress_bar(f"Captioning {split}", len(listed), "image") as bar:
-        for example, candidates in zip(listed, found, strict=True):
-            if isinstance(candidates, ImageError):
-                failures[example.id] = str(candidates)
-            else:
-                captions[example] = candidates[0].caption
-            bar.update()
-    if not captions:
-        raise DataError(f"None of the {split} images of {dataset.name} can be read.")
-    examples, texts = list(captions), list(captions.values())
-    decoding, mode = captioner.decoding().describe(), mode or captioner.about.tokens
-    return evaluate_captions(dataset, split, examples, texts, decoding, metrics, mode), failures
-
-
-def features_for(
-    captioner: "Captioner", examples: Sequence[Example], file: str | Path | None = None
-) -> tuple[list[FeatureStore], dict[str, str]]:
-    """A store for each of the captioner's members, and a message for each unreadable image."""
-    if file is None:
-        weights, specs = captioner.backbone_weights, captioner.backbone_specs()
-        extracted = [
-            extract_features(examples, spec, captioner.precision, weights=weights) for spec in specs
-        ]
-        failures = {key: why for _, failed in extracted for key, why in failed.items()}
-        return [store for store, _ in extracted], failures
-    if any(model_spec.trainable_blocks for model_spec in captioner.model_specs):
-        raise ConfigError(
-            "This model holds its backbone's last blocks (features.trainable_blocks), so it takes "
-            "pictures and no feature file. Leave out --features."
-        )
-    imported = ImportedFeatures(file)
-    imported.require(examples)
-    for model_spec in captioner.model_specs:
-        if model_spec.feature_shape != imported.shape:
-            raise ConfigError(
-                f"The model takes features of shape {model_spec.feature_shape}, but {file} holds "
-                f"{imported.shape}."
-            )
-    return [imported] * len(captioner.model_specs), {}
-
-
-def examples_of(dataset: Dataset, split: str) -> list[Example]:
-    if not (examples := dataset.split(split)):
-        raise DataError(f"{dataset.name} has no {split} images. Choose another with --split.")
-    return examples

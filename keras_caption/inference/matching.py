@@ -1,6 +1,5 @@
-"""Scoring captions against their pictures with SigLIP 2. TensorFlow is imported on use."""
+"""Score captions against their images with SigLIP 2. TensorFlow is imported on use."""
 
-import dataclasses
 import functools
 import itertools
 import os
@@ -10,47 +9,49 @@ from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from keras_caption.backbones import BackboneSpec, check_precision, load_backbone
-from keras_caption.backbones.named import SIGLIP2_POOLED
+from keras_caption.backbones import BackboneSpec, check_precision, load_backbone, resolve_backbone
+from keras_caption.data import Example
 from keras_caption.errors import DataError, ImageError, StorageError, needing_tensorflow
+from keras_caption.features.extraction import extract_features
 from keras_caption.images import ImageSource
-from keras_caption.inference.forms import as_sentence
-from keras_caption.inference.pictures import is_one_image, prepared_batches
+from keras_caption.inference.image_batches import is_one_image, prepared_batches
+from keras_caption.inference.options import Candidate
 from keras_caption.metrics.match import EMPTY_TEXTS, match_scores, with_references
 from keras_caption.progress import progress_bar
+from keras_caption.text.sentences import as_sentence
 
 if TYPE_CHECKING:
     from keras_caption.backbones.backbone import Backbone
 
-MATCH_BACKBONE = SIGLIP2_POOLED
+MATCH_BACKBONE = resolve_backbone("siglip2", pooled=True)
 WEIGHTS_VARIABLE = "KERAS_CAPTION_MATCH_WEIGHTS"
-TEXTS_AT_ONCE = 16
+TEXT_BATCH_SIZE = 16
 
 
 class Matcher:
-    """SigLIP 2's text tower, and what is needed to get its vector of a picture.
+    """A scorer of image-caption pairs: SigLIP 2's text tower, and access to its image vectors.
 
     Args:
         precision: Of both towers.
-        at_hand: Backbones whose features will be computed anyway.
+        loaded: Backbones whose features will be computed anyway.
         weights: A folder with a copy of those.
 
     Attributes:
-        spec: The backbone whose features `picture_vectors` takes: one at hand, if any will do.
+        spec: The backbone whose features `image_vectors` takes: a loaded one, if any fits.
         weights: The folder to read it from, or None for its source.
     """
 
     def __init__(
         self,
         precision: str = "float32",
-        at_hand: Iterable[BackboneSpec] = (),
+        loaded: Iterable[BackboneSpec] = (),
         weights: Path | None = None,
     ) -> None:
         with needing_tensorflow():
             from keras_caption.backbones.siglip_text import TextEncoder
 
         self.precision = check_precision(precision)
-        shared = next(filter(_gives_picture_vectors, at_hand), None)
+        shared = next(filter(_gives_image_vectors, loaded), None)
         self.spec = shared or MATCH_BACKBONE
         copy = os.environ.get(WEIGHTS_VARIABLE)
         self.weights = Path(copy) if copy else weights if shared else None
@@ -68,48 +69,68 @@ class Matcher:
         """A vision tower of its own, for callers who have no features of `spec`."""
         return load_backbone(self.spec, self.precision, self.weights)
 
-    def picture_vectors(self, features: np.ndarray) -> np.ndarray:
-        """Features (B, H, W, 2C) of `spec` -> (B, C)."""
+    def image_vectors(self, features: np.ndarray) -> np.ndarray:
+        """Take the images' vectors (B, C) from the features (B, H, W, 2C) of `spec`."""
         return features[:, 0, 0, self.spec.channels :].astype(np.float32)
 
     def text_vectors(self, texts: Sequence[str]) -> np.ndarray:
-        """(B, C), of each text as a sentence. One that occurs twice is computed once."""
+        """Return each text's vector (B, C). A text that occurs twice is encoded once."""
         # The tower is swayed by a full stop, which captions have, lack, or have after a space.
         texts = [as_sentence(text.rstrip().rstrip(".")) for text in texts]
         distinct = list(dict.fromkeys(texts))
         vectors: dict[str, np.ndarray] = {}
-        for start in range(0, len(distinct), TEXTS_AT_ONCE):
-            batch = distinct[start : start + TEXTS_AT_ONCE]
+        for start in range(0, len(distinct), TEXT_BATCH_SIZE):
+            batch = distinct[start : start + TEXT_BATCH_SIZE]
             vectors.update(zip(batch, self._text.vectors(batch), strict=True))
         return np.array([vectors[text] for text in texts]).reshape(len(texts), self.spec.channels)
 
-    def scores(self, pictures: np.ndarray, captions: Sequence[str]) -> np.ndarray:
-        """How well each caption fits the picture whose vector (B, C) has the same place."""
-        return match_scores(pictures, self.text_vectors(captions), self._empty)
+    def scores(self, images: np.ndarray, captions: Sequence[str]) -> np.ndarray:
+        """Score each caption against the image vector (B, C) in the same row."""
+        return match_scores(images, self.text_vectors(captions), self._empty)
+
+    def score_candidates(
+        self, images: np.ndarray, found: Sequence[Sequence[Candidate]]
+    ) -> list[list[Candidate]]:
+        """Return each image's candidates with their match, given the images' vectors (B, C)."""
+        flat, counts = list(itertools.chain.from_iterable(found)), list(map(len, found))
+        matches = self.scores(images.repeat(counts, 0), [each.caption for each in flat]).tolist()
+        scored = (Candidate(c.caption, c.score, m) for c, m in zip(flat, matches, strict=True))
+        return [list(itertools.islice(scored, count)) for count in counts]
+
+    def vectors_of_examples(
+        self, examples: Sequence[Example]
+    ) -> tuple[dict[Example, np.ndarray], dict[str, str]]:
+        """Return each readable image's vector, through the cache, and a message for each other."""
+        store, failures = extract_features(
+            examples, self.spec, self.precision, weights=self.weights
+        )
+        if not (readable := list(filter(store.has, examples))):
+            raise DataError(f"No image can be read to match. {next(iter(failures.values()))}")
+        return {each: self.image_vectors(store.read([each]))[0] for each in readable}, failures
 
     def scores_with_references(
-        self, pictures: np.ndarray, captions: Sequence[str], references: Sequence[Sequence[str]]
+        self, images: np.ndarray, captions: Sequence[str], references: Sequence[Sequence[str]]
     ) -> tuple[list[float], list[float | None]]:
-        """Each caption's score without references, and with them where it has some."""
+        """Return each caption's score without references, and with them where it has some."""
         plain: list[float] = []
         referenced: list[float | None] = []
         with progress_bar("Matching", len(captions), "caption") as bar:
-            for start in range(0, len(captions), TEXTS_AT_ONCE):
-                part = slice(start, start + TEXTS_AT_ONCE)
+            for start in range(0, len(captions), TEXT_BATCH_SIZE):
+                part = slice(start, start + TEXT_BATCH_SIZE)
                 texts, groups = captions[part], references[part]
                 vectors = self.text_vectors([*texts, *itertools.chain(*groups)])
                 ends = np.cumsum([len(texts), *map(len, groups)])
                 said, *others = np.split(vectors, ends[:-1])
-                plain += (scores := match_scores(pictures[part], said, self._empty).tolist())
+                plain += (scores := match_scores(images[part], said, self._empty).tolist())
                 for score, text, group in zip(scores, said, others, strict=True):
                     referenced.append(with_references(score, text, group) if len(group) else None)
                 bar.update(len(texts))
         return plain, referenced
 
 
-def _gives_picture_vectors(spec: BackboneSpec) -> bool:
-    """The vector is the same on a grid of any size."""
-    regridded = dataclasses.replace(spec, grid=MATCH_BACKBONE.grid)
+def _gives_image_vectors(spec: BackboneSpec) -> bool:
+    """Return the vector is the same on a grid of any size."""
+    regridded = spec.model_copy(update={"grid": MATCH_BACKBONE.grid})
     return regridded.fingerprint == MATCH_BACKBONE.fingerprint
 
 
@@ -132,7 +153,7 @@ def match(
 def match(
     images: Any, captions: Any, *, references: Any = None, precision: str = "float32"
 ) -> float | list[float]:
-    """How well each caption fits its image, from 0 to 1, as SigLIP 2 sees it.
+    """Score how well each caption fits its image, from 0 to 1, with SigLIP 2.
 
     The first call downloads that model (1.5 GB), which then stays in memory.
 
@@ -166,8 +187,8 @@ def match(
     if not captions:
         return []
     matcher = _kept_matcher(precision, os.environ.get(WEIGHTS_VARIABLE))
-    pictures = _vectors_of(images, matcher).repeat(copies, 0)
-    plain, referenced = matcher.scores_with_references(pictures, captions, groups * copies)
+    vectors = _vectors_of(images, matcher).repeat(copies, 0)
+    plain, referenced = matcher.scores_with_references(vectors, captions, groups * copies)
     scores = [
         score if other is None else other for score, other in zip(plain, referenced, strict=True)
     ]
@@ -184,7 +205,7 @@ def _vectors_of(images: Sequence[ImageSource], matcher: Matcher) -> np.ndarray:
     for batch in prepared_batches(images, matcher.backbone.prepare, matcher.spec.image_size):
         if errors := [item for item in batch if isinstance(item, ImageError)]:
             raise errors[0]
-        vectors.append(matcher.picture_vectors(matcher.backbone.features(np.array(batch))))
+        vectors.append(matcher.image_vectors(matcher.backbone.features(np.array(batch))))
     return np.concatenate(vectors)
 
 

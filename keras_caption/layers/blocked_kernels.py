@@ -14,20 +14,20 @@ from keras_caption.contract import Tensor
 
 BLOCK = 64
 # A smaller kernel stays in the processor's cache, and its blocks save less than their ops cost.
-FEWEST_WORTH_BLOCKING = 2**18
+MIN_BLOCKED_SIZE = 2**18
 
 
 def blocked_kernels(layers: Iterable[keras.layers.Dense]) -> dict[str, Tensor]:
-    """The large kernels of `layers` in blocks, by the layer's name."""
+    """Return the large kernels of `layers` in blocks, by the layer's name."""
     return {
         dense.name: _in_blocks(ops.cast(dense.kernel, dense.compute_dtype))
         for dense in layers
-        if dense.kernel.shape[0] * dense.units >= FEWEST_WORTH_BLOCKING
+        if dense.kernel.shape[0] * dense.units >= MIN_BLOCKED_SIZE
     }
 
 
 def _in_blocks(kernel: Tensor) -> Tensor:
-    """A kernel (inputs, units) as (blocks, inputs, BLOCK), filled up with zeros."""
+    """Return a kernel (inputs, units) as (blocks, inputs, BLOCK), filled up with zeros."""
     inputs, units = kernel.shape
     if units % BLOCK:
         kernel = ops.concatenate([kernel, ops.zeros((inputs, -units % BLOCK), kernel.dtype)], 1)
@@ -35,7 +35,7 @@ def _in_blocks(kernel: Tensor) -> Tensor:
 
 
 def apply_dense(blocked: Mapping[str, Tensor], dense: keras.layers.Dense, rows: Tensor) -> Tensor:
-    """`dense(rows)`, from the layer's kernel in `blocked` if it is there."""
+    """Compute `dense(rows)`, from the layer's kernel in `blocked` if it is there."""
     if dense.name not in blocked:
         return dense(rows)
     blocks = blocked[dense.name]

@@ -1,3 +1,9 @@
+"""Locality-Sensitive Fusion (LSF), and the baseline fusions of LSTNet's Table 9.
+
+The paper names the baselines without formulas. Each takes the encoder layers' grids, lowest first,
+and like LSF adds `weight` times its result to the top one, so that only the fusion differs.
+"""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -6,7 +12,8 @@ from keras import ops
 
 from keras_caption.contract import Tensor
 from keras_caption.errors import ConfigError
-from keras_caption.layers.norms import batch_norm
+from keras_caption.layers.common import Composite, batch_norm
+from keras_caption.layers.locality_sensitive_attention import GridConvolution
 
 # Each is an axis of (B, H, W, C) and a direction along it.
 DOWN, UP, RIGHT, LEFT = (1, 1), (1, -1), (2, 1), (2, -1)
@@ -20,6 +27,7 @@ def shift(grid: Tensor, axis: int, offset: int) -> Tensor:
 
 
 def shift_quarters(grid: Tensor, moves: Sequence[tuple[int, int]], distance: int) -> list[Tensor]:
+    """Shift each quarter of the channels in its own direction."""
     quarters = ops.split(grid, 4, axis=-1)
     return [
         shift(quarter, axis, direction * distance)
@@ -29,7 +37,7 @@ def shift_quarters(grid: Tensor, moves: Sequence[tuple[int, int]], distance: int
 
 @keras.saving.register_keras_serializable("keras_caption")
 class LocalitySensitiveFusion(keras.layers.Layer):
-    """LSF: mixes three encoder layers across neighbouring cells (Ma et al., 2023, Section 3.3).
+    """LSF: mixes three encoder layers across neighboring cells (Ma et al., 2023, Section 3.3).
 
     Takes a list of three grids (B, H, W, C), lowest layer first, with C a multiple of 4. Shifts the
     channel quarters of the first two, and adds an MLP of all three to the last.
@@ -37,7 +45,7 @@ class LocalitySensitiveFusion(keras.layers.Layer):
     Args:
         distance: How many cells each quarter moves. With 0 this is a plain MLP fusion.
         weight: The paper's lambda, which scales the MLP's output.
-        use_batch_norm: Normalise after both of the MLP's maps, as the authors' code does.
+        use_batch_norm: Normalize after both of the MLP's maps, as the authors' code does.
 
     Example:
         >>> grids = [keras.random.normal((2, 7, 7, 16)) for _ in range(3)]
@@ -88,3 +96,43 @@ class LocalitySensitiveFusion(keras.layers.Layer):
     def get_config(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in ("distance", "weight", "use_batch_norm")}
         return {**super().get_config(), **options}
+
+
+class SumFusion(keras.layers.Layer):
+    """The sum of the layers."""
+
+    def __init__(self, weight: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.weight = weight
+
+    def call(self, grids: Sequence[Tensor]) -> Tensor:
+        return grids[-1] + self.weight * sum(grids[1:], grids[0])
+
+
+class ConvolutionFusion(Composite):
+    """One 3x3 convolution over the concatenated layers."""
+
+    def __init__(self, channels: int, weight: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.weight = weight
+        self.convolution = GridConvolution(3, use_bias=True, filters=channels)
+
+    def call(self, grids: Sequence[Tensor]) -> Tensor:
+        return grids[-1] + self.weight * self.convolution(ops.concatenate(grids, axis=-1))
+
+
+class PyramidFusion(Composite):
+    """A feature pyramid's finest output: lateral 1x1 convolutions, summed, then smoothed by a 3x3.
+
+    All layers have one resolution, so the top-down path needs no upsampling.
+    """
+
+    def __init__(self, channels: int, depth: int, weight: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.weight = weight
+        self.laterals = [GridConvolution(1, use_bias=True, filters=channels) for _ in range(depth)]
+        self.smoothing = GridConvolution(3, use_bias=True, filters=channels)
+
+    def call(self, grids: Sequence[Tensor]) -> Tensor:
+        levels = [lateral(grid) for lateral, grid in zip(self.laterals, grids, strict=True)]
+        return grids[-1] + self.weight * self.smoothing(sum(levels[1:], levels[0]))

@@ -1,3 +1,5 @@
+"""The merge model's self-attention."""
+
 from typing import Any
 
 import keras
@@ -5,7 +7,7 @@ from keras import ops
 
 from keras_caption.contract import Tensor
 from keras_caption.errors import ConfigError
-from keras_caption.layers.attention import MASKED
+from keras_caption.layers.common import MASKED
 
 
 @keras.saving.register_keras_serializable("keras_caption")
@@ -58,7 +60,7 @@ class PermuteSoftmaxAttention(keras.layers.Layer):
         return sequence * ops.cast(weights, sequence.dtype)
 
     def distribution(self, sequence: Tensor, present: Tensor) -> Tensor:
-        """Float32 weights (B, T, D), which sum to 1 over the steps where `present` (B, T) is 1."""
+        """Return float32 weights (B, T, D) that sum to 1 over the steps that are `present`."""
         steps = ops.shape(sequence)[1]
         # Masking W's rows, not the sequence, is the same sum over far fewer numbers.
         mixing = ops.transpose(ops.cast(self.kernel, "float32")[:steps, :steps]) * present[:, None]

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from keras_caption.metrics.markers import without_markers
 from keras_caption.text import detect_mode, tokenize
+from keras_caption.text.markers import without_markers
 
 # English words that leave a caption hanging. Those that can also close one, such as "up", "by",
 # "around" and "her", are left out. "in" and "on" can too, but far more often they dangle.
@@ -17,7 +17,7 @@ _DANGLING_WORDS = frozenset(
 
 
 def is_bad_ending(tokens: Sequence[str]) -> bool:
-    """Whether an English caption stops in mid-phrase, as in "a man with a".
+    """Return True if an English caption stops in mid-phrase, as in "a man with a".
 
     Args:
         tokens: The caption, as `tokenize` gives it.
@@ -30,11 +30,14 @@ def is_bad_ending(tokens: Sequence[str]) -> bool:
 
 
 def caption_statistics(captions: Sequence[str], mode: str | None = None) -> dict[str, float]:
-    """The percentages of "distinct" captions and of "bad_endings", and "mean_length" in tokens.
+    """Compute the percentages "distinct" and "bad_endings", and the "mean_length" in tokens.
 
     Args:
         captions: One for each image.
         mode: "words" or "characters". By default the captions decide.
+
+    Returns:
+        A dict with those three keys.
 
     Example:
         >>> caption_statistics(["A dog runs.", "a dog runs", "a man with a", "a cat"])

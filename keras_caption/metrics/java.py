@@ -1,4 +1,4 @@
-"""Running the Java programs that pycocoevalcap ships, so that none can hang or end a run.
+"""Run the Java programs that pycocoevalcap ships, so that none can hang or end a run.
 
 We use its jars but not its Python wrappers, which wait for ever on a stuck Java, write into
 site-packages and download without asking.
@@ -20,7 +20,7 @@ class JavaFailed(MetricUnavailable):
 
 
 def find_jar(relative_path: str) -> Path:
-    """A file of pycocoevalcap, found without importing it."""
+    """Return a file of pycocoevalcap, found without importing it."""
     spec = importlib.util.find_spec("pycocoevalcap")
     for folder in (spec and spec.submodule_search_locations) or ():
         if (jar := Path(folder, relative_path)).is_file():
@@ -29,7 +29,7 @@ def find_jar(relative_path: str) -> Path:
 
 
 def find_java() -> str:
-    """The `java` on PATH, or else the one under JAVA_HOME."""
+    """Return the `java` on PATH, or else the one under JAVA_HOME."""
     home = os.environ.get("JAVA_HOME")
     if not (java := shutil.which("java") or (home and shutil.which("java", path=f"{home}/bin"))):
         raise MetricUnavailable("Java was not found: install a Java runtime and put it on PATH")
@@ -37,7 +37,7 @@ def find_java() -> str:
 
 
 def run_java(java: str, arguments: Sequence[str | Path], timeout: float) -> str:
-    """Everything that Java prints, on either stream."""
+    """Run Java, and return what it prints on either stream."""
     # Whatever the locale, files are UTF-8 and numbers have a decimal point.
     portable = ["-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.country=US"]
     try:

@@ -13,7 +13,7 @@ SECONDS_PER_IMAGE = 0.1
 
 
 def meteor(tokens: ScoredTokens) -> Results:
-    """The jar reads files here. Its interactive protocol would take `|||` for a separator."""
+    """Compute METEOR through files: the jar's interactive protocol splits at `|||`."""
     candidates, references = tokens.candidates, tokens.references
     jar, java = find_jar("meteor/meteor-1.5.jar"), find_java()
     # The files need equally many references for every image. Only an image's best reference

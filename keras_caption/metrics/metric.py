@@ -1,4 +1,4 @@
-"""What every metric takes and gives: it is a function from `ScoredTokens` to `Results`."""
+"""The interface of a metric: a function from `ScoredTokens` to `Results`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

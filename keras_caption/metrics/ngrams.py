@@ -1,4 +1,4 @@
-"""Which n-grams candidates share with their references: the core of BLEU, CIDEr and the reward.
+"""Match the n-grams of candidates and references: the core of BLEU, CIDEr and the reward.
 
 A term is a distinct n-gram of one sentence. The references' terms are sorted once, so a batch costs
 a few binary searches whatever the size of the corpus.
@@ -16,7 +16,7 @@ _EMPTY_KEY = -1  # Of the n-gram with no tokens, which so gets the id 0.
 
 @dataclass(frozen=True)
 class NgramMatches:
-    """C candidates, as P pairs of a candidate and a reference of its image."""
+    """The matches of C candidates, as P pairs of a candidate and a reference of its image."""
 
     lengths: np.ndarray  # (C,)
     candidate: np.ndarray  # (P,), ascending: whose pair it is.
@@ -50,7 +50,7 @@ class ReferenceIndex:
         ids, rows = _unpack(terms)
         first, sizes, owner = self._first[images], self.per_image[images], rows // MAX_ORDER
         candidate, reference = _expand(first, sizes)
-        # An image's references are neighbours, so their terms for one n-gram are too.
+        # An image's references are neighbors, so their terms for one n-gram are too.
         bounds = np.stack([first, first + sizes], axis=1)[owner] * MAX_ORDER
         start, stop = np.searchsorted(self._terms, _pack(ids[:, None], bounds)).T
         said, wanted = _expand(start, stop - start)
@@ -75,14 +75,14 @@ class ReferenceIndex:
     def _dot(
         self, ids: np.ndarray, products: np.ndarray, rows: np.ndarray, count: int
     ) -> np.ndarray:
-        """From products of two sentences' counts, the dot products of their tf-idf vectors."""
+        """Turn the products of two sentences' counts into the dot products of their tf-idf."""
         return _row_sums(products * self._idf.take(ids, mode="clip") ** 2, rows, count)
 
 
 def _count_ngrams(
     sentences: Sequence[Sequence[int]], known: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The sorted terms, their counts, and the sorted keys of the n-grams that are not `known`.
+    """Return the sorted terms, their counts, and the keys of the n-grams not `known`.
 
     A term packs an n-gram's id with its row, which is sentence * MAX_ORDER + order.
     An n-gram's key packs the id of its first n - 1 tokens with its last token. Its id is the key's
@@ -120,6 +120,6 @@ def _row_sums(values: np.ndarray, rows: np.ndarray, sentences: int) -> np.ndarra
 
 
 def _expand(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All members of the ranges [start, start + size): which range each is in, and its value."""
+    """List the members of the ranges [start, start + size): each one's range and value."""
     owner = np.repeat(np.arange(len(sizes)), sizes)
     return owner, np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner]

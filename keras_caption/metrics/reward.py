@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from keras_caption.errors import ConfigError, DataError
-from keras_caption.metrics.bleu import sentence_bleu
-from keras_caption.metrics.cider import sentence_cider
 from keras_caption.metrics.ngrams import ReferenceIndex
+from keras_caption.metrics.overlap import sentence_bleu, sentence_cider
 from keras_caption.text import END, PAD
 
 
 class Reward:
-    """Weighted CIDEr-D (0 to 10) plus per-sentence BLEU-4 (0 to 1), on token ids.
+    """The SCST reward on token ids: weighted CIDEr-D (0 to 10) plus sentence BLEU-4 (0 to 1).
 
     Args:
         references: For each training image its captions, as ids with no START or END. They also
@@ -47,7 +46,7 @@ class Reward:
         self._references = ReferenceIndex([[[*ids, *end] for ids in refs] for refs in references])
 
     def __call__(self, image_indices: ArrayLike, candidates: ArrayLike) -> np.ndarray:
-        """Float32 rewards (B, N) for candidates (B, N, T) of the images at `image_indices` (B,).
+        """Return float32 rewards (B, N) for `candidates` (B, N, T) of `image_indices` (B,).
 
         PAD, and whatever follows a candidate's first END, is ignored.
         """

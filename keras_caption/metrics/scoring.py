@@ -1,4 +1,4 @@
-"""Scoring a set of captions against their references."""
+"""Score a set of captions against their references."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 
 from keras_caption.errors import ConfigError, DataError, suggestion
-from keras_caption.metrics.bleu import BLEU_METRICS, bleu
-from keras_caption.metrics.cider import cider
-from keras_caption.metrics.markers import without_markers
 from keras_caption.metrics.match import MATCH_METRICS
 from keras_caption.metrics.meteor import meteor
 from keras_caption.metrics.metric import MetricUnavailable, Results, ScoredTokens
-from keras_caption.metrics.rouge import rouge_l
+from keras_caption.metrics.overlap import BLEU_METRICS, bleu, cider, rouge_l
 from keras_caption.metrics.spice import spice
 from keras_caption.text import detect_mode, tokenize
+from keras_caption.text.markers import without_markers
 
 SCORERS = {
     **dict.fromkeys(BLEU_METRICS, bleu),
@@ -92,6 +90,9 @@ def score(
         mode: "words" or "characters". By default the references decide.
         metrics: Names from `METRICS`; all by default. Those in `FAST_METRICS` need no Java.
 
+    Returns:
+        The `Scores`, x100.
+
     Example:
         >>> score({1: "a dog runs"}, {1: ["A dog runs.", "A dog."]}, metrics=["ROUGE-L"])
         Scores(ROUGE-L 100.00)
@@ -134,7 +135,7 @@ def _chosen(metrics: Iterable[str] | None) -> list[str]:
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     for name in names:
         if name in MATCH_METRICS:
-            raise ConfigError(f"{name} needs the pictures. Use `evaluate --metrics`, or `match`.")
+            raise ConfigError(f"{name} needs the images. Use `evaluate --metrics`, or `match`.")
         if name not in METRICS:
             raise ConfigError(f"Unknown metric '{name}'. {suggestion(str(name).upper(), METRICS)}")
     return [name for name in METRICS if name in names]

@@ -1,6 +1,6 @@
-"""Whether one variant really scores above another.
+"""Test whether one variant really scores above another.
 
-A score moves for two reasons besides merit: which images are in the test set, and which seed
+A score moves for two reasons besides rank: which images are in the test set, and which seed
 trained the model. The paired t-test sees only the first, so it can call two seeds of one model
 different. `compare_variants` counts both.
 """
@@ -21,7 +21,7 @@ POWER = 0.8
 
 
 class TTest(NamedTuple):
-    """What `paired_t_test` gives. Both are None when every image differs by the same amount.
+    """The result of `paired_t_test`. Both are None if every image differs by the same amount.
 
     Attributes:
         statistic: Student's t.
@@ -34,7 +34,7 @@ class TTest(NamedTuple):
 
 @dataclass(frozen=True)
 class Difference:
-    """How `variant` stands against `baseline`.
+    """The difference between `variant` and `baseline`, with its interval and verdict.
 
     Attributes:
         variant: Its name.
@@ -57,11 +57,14 @@ class Difference:
 
 
 def paired_t_test(a: ArrayLike, b: ArrayLike) -> TTest:
-    """The two-tailed test on the scores of the same images. A positive statistic favours `a`.
+    """Run the two-tailed t-test on scores of the same images. A positive t favors `a`.
 
     Args:
         a: One system's scores, of shape (images,).
         b: The other's, for the same images in the same order.
+
+    Returns:
+        Student's `statistic` and its `pvalue`. Both are None if all differences are equal.
 
     Example:
         >>> round(paired_t_test([3, 5, 4, 6], [2, 3, 3, 4]).pvalue, 3)
@@ -76,24 +79,29 @@ def paired_t_test(a: ArrayLike, b: ArrayLike) -> TTest:
 
 
 def variant_pairs(names: Collection[str], baseline: str | None) -> list[tuple[str, str]]:
-    """Each (baseline, variant) to test. With no `baseline`, that is every pair."""
+    """Return each (baseline, variant) to test. With no `baseline`, that is every pair."""
     if baseline is None:
         return list(combinations(names, 2))
     if baseline not in names:
-        raise ConfigError(f"The baseline '{baseline}' is no variant. {suggestion(baseline, names)}")
+        raise ConfigError(
+            f"The baseline '{baseline}' is not a variant. {suggestion(baseline, names)}"
+        )
     return [(baseline, name) for name in names if name != baseline]
 
 
 def compare_variants(
     runs: Mapping[str, ArrayLike], confidence: float = 0.95, baseline: str | None = None
 ) -> list[Difference]:
-    """Set each variant against every earlier one, or only against `baseline`.
+    """Compare each variant with every earlier one, or only with `baseline`.
 
     Args:
         runs: For each variant, per-image scores of shape (seeds, images), where higher is better.
             All have the same images in the same order. Their numbers of seeds may differ.
         confidence: The chance that all the intervals hold together (Bonferroni's correction).
         baseline: The name of the variant to set the others against.
+
+    Returns:
+        A `Difference` for each pair.
 
     Example:
         >>> old, new = [[1, 2], [2, 3], [1, 3]], [[21, 22], [22, 24], [21, 23]]
@@ -110,7 +118,7 @@ def compare_variants(
         if 1 in (*scores[new].shape, *scores[old].shape):
             differences.append(Difference(new, old, mean, None, None, "cannot tell"))
             continue
-        margin, detectable = _reach(scores[new], scores[old], (1 - confidence) / (2 * len(pairs)))
+        margin, detectable = _margins(scores[new], scores[old], (1 - confidence) / (2 * len(pairs)))
         verdict: Verdict = "no detectable difference"
         if abs(mean) > margin:
             verdict = "better" if mean > 0 else "worse"
@@ -119,8 +127,8 @@ def compare_variants(
     return differences
 
 
-def _reach(a: np.ndarray, b: np.ndarray, tail: float) -> tuple[float, float]:
-    """Half the interval's width, and the difference that it detects with `POWER`."""
+def _margins(a: np.ndarray, b: np.ndarray, tail: float) -> tuple[float, float]:
+    """Return half the interval's width, and the difference that is detected with `POWER`."""
     from scipy import stats
 
     # Each part gets a separate t quantile. With pooled degrees of freedom, two seeds that happen to
@@ -132,7 +140,7 @@ def _reach(a: np.ndarray, b: np.ndarray, tail: float) -> tuple[float, float]:
 
 
 def _detected_shift(critical: float, freedom: float) -> float:
-    """The true difference, in standard errors, at which t passes `critical` with `POWER`."""
+    """Return the true difference, in standard errors, at which t passes `critical` with `POWER`."""
     from scipy import optimize, special
 
     # The non-central t as a mean over quantiles of the estimated error. scipy's own inverse,
@@ -142,7 +150,7 @@ def _detected_shift(critical: float, freedom: float) -> float:
 
 
 def _variance_parts(a: np.ndarray, b: np.ndarray) -> list[tuple[float, float]]:
-    """Variances with their degrees of freedom, where score = variant + seed + image + noise."""
+    """Return variances and degrees of freedom, where score = variant + seed + image + noise."""
     seed_parts = [_variance_of_mean(scores.mean(axis=1)) for scores in (a, b)]
     # The seeds' means already carry the noise, so take it out of the images' part.
     image_part = _variance_of_mean(a.mean(axis=0) - b.mean(axis=0)) - _noise(a) - _noise(b)
@@ -153,14 +161,14 @@ def _variance_parts(a: np.ndarray, b: np.ndarray) -> list[tuple[float, float]]:
 
 
 def _seed_freedom(parts: list[float], seeds: list[int]) -> float:
-    """Welch's degrees of freedom, but no more than if both variants had the fewer seeds."""
+    """Return Welch's degrees of freedom, at most those of the variant with fewer seeds."""
     shares = np.divide(parts, sum(parts))
     welch = 1 / float(np.sum(shares**2 / np.subtract(seeds, 1)))
     return min(welch, 2 * (min(seeds) - 1))
 
 
 def _noise(scores: np.ndarray) -> float:
-    """The variance of the overall mean that neither seeds nor images explain."""
+    """Return the variance of the overall mean that neither seeds nor images explain."""
     seeds, images = scores.shape
     residuals = scores - scores.mean(axis=0) - scores.mean(axis=1, keepdims=True) + scores.mean()
     return float(np.sum(residuals**2) / ((seeds - 1) * (images - 1)) / scores.size)

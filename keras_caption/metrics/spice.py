@@ -29,7 +29,7 @@ SECONDS_PER_CAPTION = 1.0
 
 
 def spice(tokens: ScoredTokens) -> Results:
-    """F-scores under "SPICE", and for each subcategory under a name such as "SPICE Color"."""
+    """Compute "SPICE", and each subcategory under a name such as "SPICE Color"."""
     class_path = os.pathsep.join(map(str, [find_jar("spice/spice-1.0.jar"), *find_corenlp()]))
     java = find_suitable_java()
     items = [
@@ -59,7 +59,7 @@ def spice(tokens: ScoredTokens) -> Results:
 
 
 def find_corenlp() -> list[Path]:
-    """Its jars: where the user says, or else where Maven or pycocoevalcap put them."""
+    """Find CoreNLP's jars: where the user says, or where Maven or pycocoevalcap put them."""
     if chosen := os.environ.get(CORENLP_VARIABLE):
         folders = [Path(chosen).expanduser()]
         advice = f"set {CORENLP_VARIABLE} to a folder that holds {' and '.join(CORENLP_JARS)}"
@@ -76,6 +76,7 @@ def find_corenlp() -> list[Path]:
 
 
 def find_suitable_java() -> str:
+    """Find a Java whose version can run SPICE."""
     java = os.environ.get(JAVA_VARIABLE) or find_java()
     # Java 8 calls itself 1.8.
     version = re.search(r'version "(?:1\.)?(\d+)', run_java(java, ["-version"], timeout=60))
@@ -88,7 +89,7 @@ def find_suitable_java() -> str:
 
 
 def _run_with_cache(run: Callable[[list[str]], object]) -> None:
-    """SPICE keeps each caption's parse in LMDB. No score may depend on that working."""
+    """Run SPICE with its LMDB cache of parses, or without it if the cache fails."""
     if sys.platform == "win32":  # There LMDB's file would take its full 100 GB at once.
         run([])
         return
@@ -112,7 +113,7 @@ def _read_scores(answer: Path, count: int) -> Results:
     overall = [float(scores["All"]["f"]) for scores in images]
     results: Results = {"SPICE": (statistics.fmean(overall), overall)}
     for name in sorted({name for scores in images for name in scores} - {"All"}):
-        # An image has no score in a category, such as colour, that its references never mention.
+        # An image has no score in a category, such as color, that its references never mention.
         values = [scores[name]["f"] for scores in images]
         defined = [value for value in values if value is not None]
         results[f"SPICE {name}"] = (statistics.fmean(defined) if defined else None, values)

@@ -10,21 +10,31 @@ from keras import ops
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from keras_caption import hardware
-from keras_caption.backbones.pooling import adaptive_average_pool
+from keras_caption.backbones.backbone import adaptive_average_pool
 from keras_caption.contract import CaptionModel, Memory, State, Tensor, image_count, take_hypotheses
 from keras_caption.errors import ConfigError
+from keras_caption.keras_model import blank_weights
 from keras_caption.layers import LocalitySensitiveAttention, LocalitySensitiveFusion
-from keras_caption.layers.attention import MASKED
-from keras_caption.layers.baseline_fusions import ConvolutionFusion, PyramidFusion, SumFusion
 from keras_caption.layers.blocked_kernels import apply_dense, blocked_kernels
-from keras_caption.layers.caches import Cache, FixedCache, GrowingCache
-from keras_caption.layers.decoder_layer import DecoderLayer, Packing
-from keras_caption.layers.encoder_layer import Arrangement, EncoderLayer
-from keras_caption.layers.multi_scale_convolution import Branch
-from keras_caption.layers.norms import layer_norm
-from keras_caption.layers.positions import RelativePositionBias, grid_sinusoids, sinusoids
-from keras_caption.layers.word_prior import word_prior
-from keras_caption.models.blank_weights import blank_weights
+from keras_caption.layers.common import MASKED, layer_norm, word_prior
+from keras_caption.layers.locality_sensitive_attention import Branch
+from keras_caption.layers.locality_sensitive_fusion import (
+    ConvolutionFusion,
+    PyramidFusion,
+    SumFusion,
+)
+from keras_caption.layers.transformer import (
+    Arrangement,
+    Cache,
+    DecoderLayer,
+    EncoderLayer,
+    FixedCache,
+    GrowingCache,
+    Packing,
+    RelativePositionBias,
+    grid_sinusoids,
+    sinusoids,
+)
 from keras_caption.models.registry import register_model
 from keras_caption.settings import Rate
 
@@ -99,7 +109,7 @@ class GridTransformer(CaptionModel):
         is_grid = len(feature_shape) == 3
         if not is_grid and (lsa or fusion != "none"):
             raise ConfigError(
-                "These features are regions, not a grid: they have no neighbours for LSA or a "
+                "These features are regions, not a grid: they have no neighbors for LSA or a "
                 "fusion to work on. Use grid features, or --model transformer."
             )
         if width % heads:

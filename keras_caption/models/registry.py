@@ -16,11 +16,13 @@ from keras_caption.settings import Settings, validated
 from keras_caption.text import Vocabulary
 
 ModelClass = TypeVar("ModelClass", bound=type[CaptionModel])
-SET_BY_THE_DATA = ("self", "vocabulary_size", "feature_shape", "max_length")
+SIZE_ARGUMENTS = ("self", "vocabulary_size", "feature_shape", "max_length")
 
 
 @dataclass(frozen=True)
 class ModelEntry:
+    """A registered model: its class, and the defaults that its name sets."""
+
     name: str
     model_class: type[CaptionModel]
     summary: str
@@ -38,7 +40,7 @@ class ModelEntry:
             types = typing.get_type_hints(constructor, include_extras=True)
             for name, argument in inspect.signature(constructor).parameters.items():
                 variadic = argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
-                if not variadic and name not in SET_BY_THE_DATA:
+                if not variadic and name not in SIZE_ARGUMENTS:
                     default = ... if argument.default is argument.empty else argument.default
                     fields[name] = (types.get(name, Any), default)
         return fields
@@ -56,12 +58,12 @@ class ModelEntry:
         return pydantic.create_model("Architecture", __base__=Settings, **fields)
 
     def resolve(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Every option of the model: the given ones checked, the others at their defaults."""
+        """Return every option: the given ones checked, and the others at their defaults."""
         checked = validated(self._schema, {**self.defaults, **options}, "architecture")
         return checked.model_dump(mode="json")
 
     def options_of(self, model: CaptionModel) -> dict[str, Any]:
-        """Every option that an instance of this class was made with."""
+        """Return every option that an instance of this class was made with."""
         given = {k: v for k, v in model.get_config().items() if k in self._schema.model_fields}
         with reported_as(ConfigError, f"A model file cannot hold {self.name}'s options", TypeError):
             json.dumps(given)
@@ -79,7 +81,7 @@ def register_model(
     family: str | None = None,
     **defaults: Any,
 ) -> Callable[[ModelClass], ModelClass]:
-    """Class decorator that gives a `CaptionModel` training, search, saving and `compare`.
+    """Register a `CaptionModel` subclass, which gives it training, search and saving.
 
     Args:
         name: What `--model` calls it.
@@ -88,6 +90,9 @@ def register_model(
         family: "transformer" or "merge" to take that family's default recipe, sizes included.
             Without one it gets the Transformer's schedule and its own default sizes.
         **defaults: Constructor arguments that this name sets.
+
+    Returns:
+        A class decorator.
 
     Example:
         >>> @register_model("my-model", summary="What it is", width=64)  # doctest: +SKIP
@@ -108,7 +113,10 @@ def register_model(
 
 
 def list_models() -> list[str]:
-    """The names that `--model` and `create_model` take.
+    """List the names that `--model` and `create_model` take.
+
+    Returns:
+        A sorted list of names.
 
     Example:
         >>> "lstnet" in list_models()
@@ -118,6 +126,7 @@ def list_models() -> list[str]:
 
 
 def model_entry(name: str) -> ModelEntry:
+    """Look a model up by name."""
     if name not in _entries:
         raise ConfigError(
             f"Unknown model '{name}'. {suggestion(name, _entries)} "
@@ -127,7 +136,7 @@ def model_entry(name: str) -> ModelEntry:
 
 
 def entry_of(model: CaptionModel) -> ModelEntry:
-    """The entry under which an instance is saved. Of its class's names, the one that fits best."""
+    """Find the entry to save an instance under: of its class's names, the best fit."""
     entries = [entry for entry in _entries.values() if entry.model_class is type(model)]
     if not entries:
         raise ConfigError(
@@ -151,7 +160,7 @@ def create_model(
     precision: str = "float32",
     **options: Any,
 ) -> CaptionModel:
-    """A built model with fresh weights.
+    """Build a model with fresh weights.
 
     Args:
         name: One of `list_models()`.
@@ -161,6 +170,9 @@ def create_model(
         max_length: The most tokens in a caption, with its end token.
         precision: "float32", "mixed_float16" or "mixed_bfloat16".
         **options: Arguments of the model's class, such as `width`.
+
+    Returns:
+        A built `CaptionModel`.
 
     Example:
         >>> import keras

@@ -1,1 +1,1 @@
-"""A recipe is a whole experiment's settings. Here they are read, merged and checked."""
+"""Read, merge and check recipes: all the settings of an experiment."""

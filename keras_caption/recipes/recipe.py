@@ -1,4 +1,4 @@
-"""A recipe is the whole experiment."""
+"""The schema of a recipe, which holds all the settings of an experiment."""
 
 from typing import Any, Literal, Self
 
@@ -6,7 +6,7 @@ import pydantic
 from pydantic import Field, PositiveInt
 
 from keras_caption.data import DataOptions
-from keras_caption.data.limits import Limit
+from keras_caption.data.options import Limit
 from keras_caption.decoding.settings import Decoding
 from keras_caption.metrics import METRICS
 from keras_caption.settings import Settings, StyleName
@@ -20,11 +20,11 @@ BLOCKS_RATE_SCALE = 0.1
 
 
 class Data(DataOptions):
-    """Where the data is, with the options of `load_dataset`.
+    """The data set, with the options of `load_dataset`.
 
     Attributes:
         source: "demo", "flickr8k", a folder or an annotation file.
-        images: The folder of pictures, where they lie elsewhere.
+        images: The folder of images, where they lie elsewhere.
         limit: Use only this many images of each split, or of those named: `{train: 1000}`.
         style: A name for the way its captions are written, which the model is told.
     """
@@ -36,12 +36,12 @@ class Data(DataOptions):
 
 
 class Source(Data):
-    """More data to train on. Only its training split is used, by default in the style of `data`.
+    """A further data set. Only its training split is used, by default in the style of `data`.
 
     Attributes:
         weight: Its examples in an epoch, for each training image of `data`. They take turns.
         scst_weight: The same during SCST. By default `weight`.
-        text_only: Learn from the captions alone, with features that stand in for the pictures.
+        text_only: Learn from the captions alone, with features that stand in for the images.
         lines: `source` is a text file with one caption a line, and so is text only.
     """
 
@@ -68,14 +68,14 @@ class Source(Data):
 
 
 class Features(Settings):
-    """What the model sees of a picture.
+    """The settings of the image features.
 
     Attributes:
         backbone: A name, hub id or folder. By default, the model's own choice.
         grid: Cells a side.
-        pooled: Append SigLIP's vector of the whole picture to each cell.
+        pooled: Append SigLIP's vector of the whole image to each cell.
         precision: Of the backbone, for the training and validation images. Test images always get
-            float32, as new pictures do.
+            float32, as new images do.
         file: An HDF5 file of features, in place of a backbone.
         trainable_blocks: How many of the backbone's last blocks train with the model.
         learning_rate_scale: Their learning rate, as a share of each stage's.
@@ -97,7 +97,7 @@ class Features(Settings):
 
 
 class Text(Settings):
-    """How captions become tokens.
+    """The settings of tokenization and the vocabulary.
 
     Attributes:
         mode: "words", "characters" for unspaced scripts, or "auto".
@@ -118,7 +118,7 @@ class Text(Settings):
 
 
 class Scoring(Settings):
-    """What is scored once training is over.
+    """The settings of the scoring that follows training.
 
     Attributes:
         metrics: METEOR needs Java, and SPICE more.
@@ -141,7 +141,7 @@ class Recipe(Settings):
         seed: Of the weights, the data order and dropout.
         select_by: What picks the best epoch: validation "cider", or "loss" (the last epoch within
             5% of the lowest).
-        refit: Then train a second model up to that epoch, on the held-out pictures too.
+        refit: Then train a second model up to that epoch, on the held-out images too.
         sources: Further data sets to train on. `data` alone is validated and tested on.
         objects: What `Experiment` was given as Python objects, described. A recipe cannot make
             them, so it runs only where they are given again.
@@ -189,7 +189,7 @@ class Recipe(Settings):
             raise ValueError("augmentation.mirror needs a backbone: a feature file has one view.")
         if self.features.trainable_blocks and any(source.is_text for source in self.sources):
             raise ValueError(
-                "features.trainable_blocks needs pictures, so it cannot be used with a source of "
+                "features.trainable_blocks needs images, so it cannot be used with a source of "
                 "text alone (text_only or lines)."
             )
         return self

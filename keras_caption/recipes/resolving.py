@@ -1,11 +1,11 @@
-"""From defaults, files and flags to one checked recipe. Later layers win."""
+"""Merge defaults, files and flags into one checked recipe. Later layers win."""
 
 from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from keras_caption.backbones import list_backbones
-from keras_caption.data.limits import limit_keys, merged_data
+from keras_caption.data.options import limit_keys, merged_data
 from keras_caption.decoding.settings import with_method
 from keras_caption.errors import ConfigError, suggestion
 from keras_caption.files import check_format_version
@@ -13,18 +13,15 @@ from keras_caption.recipes.recipe import IN_MEMORY, Data, Features, Recipe
 from keras_caption.recipes.yaml_files import parse_yaml, read_yaml
 from keras_caption.settings import validated
 
-if TYPE_CHECKING:
-    from keras_caption.inference.model_file import ModelSpec
-
 FORMAT_VERSION = 1
-LONGEST_CHAIN = 8
+MAX_EXTENDS_DEPTH = 8
 _PACKAGE = Path(__file__).parent.parent
 # An installed package holds the recipes. In a checkout they lie beside it.
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
 def list_recipes(folder: Path = CONFIGS) -> dict[str, str]:
-    """The named recipes, each with its first comment line."""
+    """Return the named recipes, each with its first comment line."""
     return {
         path.stem: path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
         for path in sorted(folder.glob("*.yaml"))
@@ -32,7 +29,7 @@ def list_recipes(folder: Path = CONFIGS) -> dict[str, str]:
 
 
 def find_recipe(name: str | Path, near: Path = Path()) -> Path:
-    """A file, which may be given relative to `near`, or a named recipe."""
+    """Return a file, which may be given relative to `near`, or a named recipe."""
     for path in (near / Path(name).expanduser(), CONFIGS / f"{name}.yaml", CONFIGS / name):
         if path.is_file():
             return path
@@ -40,7 +37,7 @@ def find_recipe(name: str | Path, near: Path = Path()) -> Path:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """The values of `--set KEY=VALUE` flags, by dotted key."""
+    """Return the values of `--set KEY=VALUE` flags, by dotted key."""
     values = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
@@ -51,7 +48,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` after `changes`, section by section. `scst.epochs: 2` is `scst: {epochs: 2}`."""
+    """Apply `changes` to `base`, by section. `scst.epochs: 2` is `scst: {epochs: 2}`."""
     result = dict(base)
     for dotted, value in changes.items():
         section, dot, key = str(dotted).partition(".")
@@ -70,6 +67,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def dotted_keys(values: Mapping[str, Any]) -> set[str]:
+    """Return the keys that `values` set, such as "scst.epochs"."""
     sections = merged({}, values)
     keys = {
         f"{section}.{key}".rstrip(".")
@@ -81,19 +79,6 @@ def dotted_keys(values: Mapping[str, Any]) -> set[str]:
     return keys
 
 
-def given_keys(config: str | Path | Recipe | None, changes: Mapping[str, Any]) -> set[str] | None:
-    """The dotted keys that the user set. None if `config` takes no defaults, and so sets all."""
-    if isinstance(config, Recipe):
-        return None
-    base, uses_defaults = _read_chain(find_recipe(config)) if config else ({}, True)
-    return dotted_keys(merged(base, changes)) if uses_defaults else None
-
-
-def config_keys(config: str | Path) -> set[str]:
-    """The dotted keys that a recipe file, or one that it extends, sets."""
-    return dotted_keys(_read_chain(find_recipe(config))[0])
-
-
 def changes_from(
     settings: Mapping[str, Any] | None,
     data: str | Path | None,
@@ -102,7 +87,7 @@ def changes_from(
     features: str | Path | None,
     **top_level: Any,
 ) -> dict[str, Any]:
-    """The recipe values that the flags of `train` and `compare` stand for. `settings` win."""
+    """Translate the flags of `train` and `compare` into recipe values. `settings` win."""
     flags = top_level | {"data.source": data, "data.images": images}
     changes = {key: value for key, value in flags.items() if value is not None}
     if backbone or features:
@@ -111,34 +96,42 @@ def changes_from(
     return merged(merged({}, changes), settings or {})
 
 
-def resolve_recipe(
-    config: str | Path | Recipe | None,
-    changes: Mapping[str, Any],
-    saved: Mapping[str, Any] | None = None,
-) -> Recipe:
-    """The recipe, all filled in: the model's defaults, then `config`, then `changes`.
+class Given(NamedTuple):
+    """The recipe values that the user gave, in a file, as a `Recipe` or as arguments.
 
-    `saved` are the values of a run that is resumed. They take the place of today's defaults.
+    Attributes:
+        values: The values, by section.
+        uses_defaults: False if they are a whole recipe, with no defaults under them.
     """
-    from keras_caption.inference.model_file import is_starter
-    from keras_caption.models import model_entry
 
+    values: dict[str, Any]
+    uses_defaults: bool
+
+
+def read_given(config: str | Path | Recipe | None, changes: Mapping[str, Any]) -> Given:
+    """Return the values of `config`, and of the files that it extends, after `changes`."""
     if isinstance(config, Recipe):
         base, uses_defaults = config.model_dump(mode="json"), False
     else:
         base, uses_defaults = _read_chain(find_recipe(config)) if config else ({}, True)
-    given = merged(base, _layer(changes))
-    inherited = _inherited(given, saved or {}) if given.get("init_from") else {}
-    if saved and given.get("model") in (None, saved["model"]):
-        inherited = merged(inherited, saved)
-    given = merged(merged({}, inherited), given)
+    return Given(merged(base, _layer(changes)), uses_defaults)
+
+
+def resolve_recipe(chosen: Given, inherited: Mapping[str, Any] | None = None) -> Recipe:
+    """Return the whole recipe: the model's defaults, then `inherited` values, then `chosen` ones.
+
+    The inherited values are those of a model that is fine-tuned, or of a run that is resumed.
+    """
+    from keras_caption.models import model_entry  # It starts TensorFlow.
+
+    given = merged(merged({}, inherited or {}), chosen.values)
     entry = model_entry(str(given.get("model") or "lstnet"))
     data = given.get("data")
     source = data.get("source", "demo") if isinstance(data, Mapping) else "demo"
     is_demo = source in ("demo", f"{IN_MEMORY}demo")
 
     defaults: dict[str, Any] = {}
-    if uses_defaults:
+    if chosen.uses_defaults:
         name = f"{'demo' if is_demo else 'default'}-{entry.family or 'transformer'}.yaml"
         defaults, _ = _read_chain(CONFIGS / name)
         if not entry.family:
@@ -155,10 +148,8 @@ def resolve_recipe(
     backbone = features.backbone or ("patches" if is_demo else entry.backbone)
     if Path(backbone).expanduser().is_dir():
         backbone = str(_absolute(backbone, names=list_backbones()))
-    parent = recipe.init_from
     filled = {
         "architecture": entry.resolve(recipe.architecture),
-        "init_from": parent if parent and is_starter(parent) else _absolute(parent),
         "features.backbone": None if features.file else backbone,
         "features.file": _absolute(features.file),
         "text.embeddings": _absolute(recipe.text.embeddings),
@@ -178,12 +169,12 @@ def _located(data: Data) -> dict[str, Any]:
 
 
 def _is_section(key: str) -> bool:
-    """A section whose lines are all commented out reads as null, and changes nothing."""
+    """Return a section whose lines are all commented out reads as null, and changes nothing."""
     return key in Recipe.model_fields and key not in ("init_from", "seed", "select_by", "refit")
 
 
 def _layer(values: Mapping[str, Any]) -> dict[str, Any]:
-    """One file's or command's values. Its decoding settings choose the method that obeys them."""
+    """Normalize one file's or command's values, and add the decoding method that they imply."""
     layer = merged({}, values)
     if isinstance(layer.get("decoding"), Mapping):
         layer["decoding"] = with_method(layer["decoding"])
@@ -191,8 +182,8 @@ def _layer(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _read_chain(path: Path, depth: int = 0) -> tuple[dict[str, Any], bool]:
-    """A file's values over those that it `extends`, and whether the defaults lie under them."""
-    if depth > LONGEST_CHAIN:
+    """Read a file over those that it `extends`, and say whether the defaults lie under them."""
+    if depth > MAX_EXTENDS_DEPTH:
         raise ConfigError(f"The recipes that {path} extends go round in a circle.")
     values = read_yaml(path)
     check_format_version(values.pop("format_version", 1), FORMAT_VERSION, str(path))
@@ -203,28 +194,6 @@ def _read_chain(path: Path, depth: int = 0) -> tuple[dict[str, Any], bool]:
     return merged(base, _layer(values)), uses_defaults
 
 
-def _inherited(given: Mapping[str, Any], resumed: Mapping[str, Any]) -> dict[str, Any]:
-    from keras_caption.inference.model_file import model_path, read_model_spec
-
-    features = merged(resumed, given).get("features")
-    named = features.get("backbone") if isinstance(features, Mapping) else None
-    saved = read_model_spec(model_path(str(given["init_from"]), named and str(named)))
-    values: dict[str, Any] = {"model": saved.name, "architecture": saved.architecture}
-    if saved.vocabulary.as_written:
-        values["text"] = {"as_written": True}
-    return values | backbone_settings(saved)
-
-
-def backbone_settings(model_spec: "ModelSpec") -> dict[str, Any]:
-    """The recipe values that give a model the features that it was made for."""
-    if not (spec := model_spec.backbone):
-        return {}
-    is_folder = spec.source and not spec.revision
-    backbone = spec.source if is_folder else spec.name
-    features = {"backbone": backbone, "grid": spec.grid, "pooled": spec.pooled}
-    return {"features": features | {"trainable_blocks": spec.trainable_blocks}}
-
-
 def _absolute(path: str | None, names: Container[str] = ()) -> str | None:
-    """So that a saved recipe reruns from any folder. `names` are not paths."""
+    """Make a path absolute, so that a saved recipe runs anywhere. `names` are not paths."""
     return path if path is None or path in names else str(Path(path).expanduser().absolute())

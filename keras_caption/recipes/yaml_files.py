@@ -1,65 +1,40 @@
-"""Reading the YAML that people type."""
+"""Read and write YAML, within limits on its size."""
 
+import io
 import re
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import yaml
+from ruamel import yaml
 
 from keras_caption.errors import ConfigError
-from keras_caption.text.decoding import read_text
+from keras_caption.text_files import read_text
 
-DEEPEST_NESTING = 32
-MOST_VALUES = 100_000
-LARGEST_FILE = 2**20
-
-
-class _Loader(yaml.SafeLoader):
-    """Plain values as people mean them: 5e-4 is a number, 010 is ten, and 'no' or 1:30 is text."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
-        keys = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in keys:
-                    problem = f"'{key.value}' is set twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                keys.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-for _kind, _pattern in {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?[0-9]{1,30}",
-    "float": r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?",
-    "merge": r"<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(f"({_pattern})$"), None)
-_Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value))
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+MAX_FILE_BYTES = 2**20
 
 
 def parse_yaml(text: str, source: str) -> Any:
+    """Parse YAML 1.2, in which 5e-4 is a number, 010 is ten, and `no` or 1:30 is text."""
     try:
         _check_size(text, source)
-        return yaml.load(text, _Loader)
+        return _yaml().load(text)
     except ConfigError:
         raise
-    except yaml.MarkedYAMLError as error:
+    except yaml.error.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"{source}, line {mark.line + 1}" if mark else source
         hint = " Indent with spaces, not tabs." if re.search(r"(?m)^ *\t", text) else ""
-        raise ConfigError(f"{place} is not valid YAML: {error.problem}.{hint}") from None
-    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
+        raise ConfigError(f"{place} is not valid YAML: {error.problem:.200}.{hint}") from None
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError, AssertionError) as error:
         raise ConfigError(f"{source} is not valid YAML: {str(error).splitlines()[0]}.") from None
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """The `key: value` pairs of a file."""
+    """Return the `key: value` pairs of a file."""
     # Text pasted from a web page is often indented with no-break spaces.
-    values = parse_yaml(read_text(path, limit=LARGEST_FILE).replace("\u00a0", " "), str(path))
+    values = parse_yaml(read_text(path, limit=MAX_FILE_BYTES).replace("\u00a0", " "), str(path))
     if not isinstance(values, dict):
         found = "is empty" if values is None else "holds something else"
         raise ConfigError(f"{path} should hold 'key: value' lines, but it {found}.")
@@ -67,13 +42,16 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def dump_yaml(values: dict[str, Any]) -> str:
-    return yaml.dump(values, Dumper=_Dumper, sort_keys=False)
+    """Return `values` as YAML in block style, with their keys in order."""
+    _yaml().dump(values, text := io.StringIO())
+    return text.getvalue()
 
 
-class _Dumper(yaml.SafeDumper):
-    """Quotes the text that `_Loader` would take for a number."""
-
-    yaml_implicit_resolvers = _Loader.yaml_implicit_resolvers
+def _yaml() -> yaml.YAML:
+    parser = yaml.YAML(typ="safe", pure=True)
+    parser.default_flow_style = parser.sort_base_mapping_type_on_output = False  # type: ignore
+    parser.allow_unicode, parser.width = False, MAX_FILE_BYTES
+    return parser
 
 
 def _check_size(text: str, source: str) -> None:
@@ -82,12 +60,12 @@ def _check_size(text: str, source: str) -> None:
     opened: list[tuple[str | None, int, int]] = []
     deepest: list[int] = [0]  # The lowest level reached inside each open collection.
     anchored: dict[str | None, tuple[int, int, int]] = {}  # Values, characters and levels.
-    for event in yaml.parse(text, yaml.CSafeLoader):
+    for event in _yaml().parse(text):
         size = (1, 0, 0)
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values, characters))
             deepest.append(0)
-            anchored[event.anchor] = (MOST_VALUES, 0, 0)  # Until it closes, an alias is a cycle.
+            anchored[event.anchor] = (MAX_VALUES, 0, 0)  # Until it closes, an alias is a cycle.
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, values_before, characters_before = opened.pop()
             size = (0, 0, deepest.pop() - len(opened))
@@ -98,7 +76,7 @@ def _check_size(text: str, source: str) -> None:
             size = anchored.get(event.anchor, size)
         values, characters = values + size[0], characters + size[1]
         deepest[-1] = max(deepest[-1], len(opened) + size[2])
-        if deepest[-1] > DEEPEST_NESTING:
-            raise ConfigError(f"{source} nests deeper than {DEEPEST_NESTING} levels.")
-        if values > MOST_VALUES or characters > LARGEST_FILE:
-            raise ConfigError(f"{source} holds more than {MOST_VALUES:,} values or 1 MiB of text.")
+        if deepest[-1] > MAX_DEPTH:
+            raise ConfigError(f"{source} nests deeper than {MAX_DEPTH} levels.")
+        if values > MAX_VALUES or characters > MAX_FILE_BYTES:
+            raise ConfigError(f"{source} holds more than {MAX_VALUES:,} values or 1 MiB of text.")

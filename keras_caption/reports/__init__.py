@@ -1,1 +1,1 @@
-"""Pages and pictures made from plain data. Nothing here imports TensorFlow."""
+"""Pages and images made from plain data. Nothing here imports TensorFlow."""

@@ -7,24 +7,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from keras_caption.errors import StorageError
-from keras_caption.files import atomic_path, writing_to
+from keras_caption.files import atomic_path, is_replaceable, writing_to
 from keras_caption.progress import warn
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+
 FOLDER = "figures"
 RUN_FIGURES = ("curves",)
 COMPARISON_FIGURES = ("scores", "curves", "validation-cider")
-MAKER = "keras_caption figure"
+MAKER = "keras_caption figure"  # See `files.SIGNATURES`.
 # With no date, equal figures are equal files.
 METADATA: dict[str, dict[str, Any]] = {
     "pdf": {"Creator": MAKER, "Producer": MAKER, "CreationDate": None},
     "png": {"Software": MAKER},
 }
 FORMATS = tuple(METADATA)
-# A program that saves an edited copy puts its own name in these fields.
-_MARKS = {".pdf": f"/Producer ({MAKER})".encode(), ".png": f"Software\0{MAKER}".encode()}
 
 
 def write_figure(path: Path, figure: "Figure") -> None:
@@ -43,7 +42,7 @@ def write_figures(
     Args:
         folder: A run's or a comparison's `figures/`.
         names: All that such a folder can hold. Earlier ones that are not drawn again are removed.
-        draw: Gives the figures by name.
+        draw: Returns the figures by name.
     """
     figures = draw()
     try:
@@ -59,20 +58,12 @@ def write_figures(
 
 
 def remove_figures(folder: Path, names: Collection[str]) -> None:
+    """Delete those figures of these names that we drew."""
     for path in _paths(folder, names):
         with writing_to(path):
-            if _is_ours(path):
+            if os.path.lexists(path) and is_replaceable(path, f"figure{path.suffix}"):
                 path.unlink()
 
 
 def _paths(folder: Path, names: Collection[str]) -> list[Path]:
     return [folder / f"{name}.{suffix}" for name in names for suffix in FORMATS]
-
-
-def _is_ours(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    content = path.read_bytes()
-    # A viewer saves notes on a PDF by adding to its end.
-    is_annotated = path.suffix == ".pdf" and content.count(b"%%EOF") > 1
-    return _MARKS[path.suffix] in content and not is_annotated

@@ -1,4 +1,4 @@
-"""Choosing the images that a report shows."""
+"""Choose the images that a report shows."""
 
 import random
 import statistics
@@ -11,11 +11,11 @@ from PIL import Image
 
 from keras_caption.errors import ImageError
 from keras_caption.images import load_image
-from keras_caption.reports.pictures import fitted
+from keras_caption.reports.thumbnails import fitted
 
 Detail = Mapping[str, Any]
 GROUP_SIZE = 6
-PICTURE_SIDE = 320
+IMAGE_SIDE = 320
 RANKING_METRICS = ("CIDEr", "BLEU-4", "METEOR", "ROUGE-L")
 
 
@@ -31,9 +31,9 @@ class Card:
     scores: dict[str, float]
 
     @cached_property
-    def picture(self) -> Image.Image | None:
+    def thumbnail(self) -> Image.Image | None:
         try:
-            return fitted(load_image(self.path), PICTURE_SIDE) if self.path else None
+            return fitted(load_image(self.path), IMAGE_SIDE) if self.path else None
         except ImageError:
             return None
 

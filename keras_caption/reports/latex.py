@@ -1,17 +1,49 @@
 """A comparison's tables as LaTeX."""
 
+import itertools
 import re
 import unicodedata
 
+from keras_caption.progress import CONTROLS
 from keras_caption.reports.tables import Summary, Table, tables
-from keras_caption.text.escaping import latex_text
 
 COLUMN_CHARACTERS = 50  # About as many as one of two columns holds in small type.
-LONGEST_LABEL_PART = 40
+MAX_LABEL_PART = 40
+_GREEK = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+_SYMBOLS = "pm times cdot leq geq neq approx rightarrow leftarrow infty mu"
+_MATHS = dict(
+    zip(
+        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ" + "±×·≤≥≠≈→←∞µ",
+        f"{_GREEK} {_SYMBOLS}".split(),
+        strict=True,
+    )
+)
+# Beyond ASCII, what pdfLaTeX sets with no package. It lacks the ogonek and a few Latin letters.
+_TYPESET = re.compile("[ -~¡°²³¿À-ÏÑ-Ýß-ïñ-ýÿ-ăĆ-ďĒ-ėĚ-ĥĨ-ĭİıĴ-ķĹ-ľŁ-ňŌ-ťŨ-űŴ-ž–—‘’“”…−]")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    # At the start of a table's row, these would be arguments of the line break before them.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {character: f"$\\{name}$" for character, name in _MATHS.items()}
+    | {
+        "−": "$-$",
+        '"': r"\texttt{\char34}",  # Otherwise a closing quote, or with babel a command.
+        "`": r"\texttt{\char18}",
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
 
 
 def as_latex(summary: Summary) -> str:
-    """Floats to `\\input`, each with a caption and a label. They need no package."""
+    """Return floats to `\\input`, each with a caption and a label. They need no package."""
     # With the data's name, so that one paper can hold the same study on two data sets.
     prefix = f"tab:{_slug(summary['title'])}:{_slug(summary['data'])}"
     return "\n".join(
@@ -48,4 +80,21 @@ def _text(cell: str) -> str:
 
 def _slug(name: str) -> str:
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
-    return "-".join(re.findall("[a-z0-9]+", plain))[:LONGEST_LABEL_PART].rstrip("-") or "untitled"
+    return "-".join(re.findall("[a-z0-9]+", plain))[:MAX_LABEL_PART].rstrip("-") or "untitled"
+
+
+def latex_text(text: str) -> str:
+    """Return `text` for a table's cell or caption, with no command in it."""
+    text = unicodedata.normalize("NFC", CONTROLS.sub(" ", text))
+    runs = itertools.groupby(text, lambda char: char in _MATHS or bool(_TYPESET.match(char)))
+    return "".join((_escaped if is_known else _by_engine)("".join(run)) for is_known, run in runs)
+
+
+def _escaped(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", text.translate(_LATEX))  # Two hyphens would become a dash.
+
+
+def _by_engine(text: str) -> str:
+    """Keep text for XeLaTeX and LuaLaTeX, and give pdfLaTeX its code points instead."""
+    points = " ".join(f"U+{ord(char):04X}" for char in text)
+    return rf"\ifdefined\Umathchar{{{text}}}\else{{[{points}]}}\fi{{}}"

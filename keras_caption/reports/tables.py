@@ -2,11 +2,15 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from keras_caption.reports.rendering import duration
-from keras_caption.text.escaping import markdown_text, spreadsheet_cell
+from keras_caption.progress import CONTROLS, spreadsheet_cell
+
+if TYPE_CHECKING:
+    pass
+
 
 Summary = Mapping[str, Any]
 Row = dict[str, str]  # Cells by heading.
@@ -21,6 +25,7 @@ DIFFERENCE_HEADINGS = {
 
 
 def as_markdown(summary: Summary) -> str:
+    """Return the tables, the conclusion and the notes as Markdown."""
     blocks = [f"# {markdown_text(summary['title'])}"]
     for _, caption, table in tables(summary):
         cells = [list(map(markdown_text, row)) for row in table]
@@ -31,7 +36,7 @@ def as_markdown(summary: Summary) -> str:
 
 
 def as_csv(summary: Summary) -> str:
-    """A row for each variant, unrounded. What is unavailable is empty."""
+    """Return a row for each variant, unrounded. What is unavailable is empty."""
     rows = []
     for variant in summary["variants"]:
         row = {
@@ -53,7 +58,7 @@ def as_csv(summary: Summary) -> str:
 
 
 def t_tests_by_pair(tests: Sequence[Summary]) -> dict[tuple[str, str], dict[str, Summary]]:
-    """By variant and baseline, and then by metric."""
+    """Group t-tests by variant and baseline, and then by metric."""
     grouped: dict[tuple[str, str], dict[str, Summary]] = {}
     for test in tests:
         grouped.setdefault((test["variant"], test["baseline"]), {})[test["metric"]] = test
@@ -61,7 +66,7 @@ def t_tests_by_pair(tests: Sequence[Summary]) -> dict[tuple[str, str], dict[str,
 
 
 def tables(summary: Summary, costs_apart: bool = False) -> Iterator[tuple[str, str, Table]]:
-    """The name, the caption and the cells of each table that has something to show.
+    """Yield the name, the caption and the cells of each table that has something to show.
 
     Args:
         summary: The content of `comparison.json`.
@@ -104,7 +109,7 @@ def tables(summary: Summary, costs_apart: bool = False) -> Iterator[tuple[str, s
 
 
 def _tests_of(name: str, summary: Summary) -> dict[str, float | None]:
-    """A variant's differences and p-values, under headings that name the baseline."""
+    """Return a variant's differences and p-values, under headings that name the baseline."""
     differences = {
         f"{pair['metric']} {heading} vs {pair['baseline']}": pair.get(key)
         for pair in summary["differences"]
@@ -164,7 +169,32 @@ def _spread(spread: Summary | None) -> str:
 
 
 def _markdown_table(table: Table) -> str:
-    """Padded, so that it reads as a table in a terminal too."""
+    """Return a padded table, which also reads well in a terminal."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [table[0], ["-" * width for width in widths], *table[1:]]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def markdown_text(text: str) -> str:
+    """Escape `text` for a table cell or a line, so that it holds no markup, HTML or math."""
+    return re.sub(r"[\\`*_\[\]<>|&#~$]", r"\\\g<0>", CONTROLS.sub(" ", text))
+
+
+def split_caveat(summary: Mapping[str, Any]) -> str | None:
+    """Say why an `Evaluation.summary()` is not comparable with published scores, if so."""
+    if summary.get("limited"):
+        cause = "Only a subset of the data was used (data.limit)"
+    elif not summary["official_splits"] and summary["split"] not in ("all", "custom"):
+        cause = "The split is automatic"
+    else:
+        return None
+    return f"{cause}, so these scores are not comparable with published ones."
+
+
+def duration(seconds: float | None, missing: str = MISSING) -> str:
+    """Format seconds as s, min or h."""
+    if seconds is None:
+        return missing
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

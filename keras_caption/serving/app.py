@@ -1,34 +1,38 @@
-"""The routes, the page and the guards, as one ASGI application."""
+"""The ASGI application, and the server that runs it."""
 
 import json
 import mimetypes
 import shlex
+import socket
 from pathlib import Path
 from typing import Any
 
+import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.requests import ClientDisconnect
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
 
 from keras_caption import __version__
-from keras_caption.errors import CaptionError, StorageError
+from keras_caption.errors import CaptionError, ConfigError, StorageError, reported_as
 from keras_caption.inference.model_file import STARTER
 from keras_caption.progress import printable
-from keras_caption.serving.access import Guard
 from keras_caption.serving.batching import BusyError
 from keras_caption.serving.caption_routes import caption_routes
-from keras_caption.serving.limits import BodyLimit
+from keras_caption.serving.guards import BodyLimit, Guard
 from keras_caption.serving.review import reviewed_file
 from keras_caption.serving.review.folder import Folder
 from keras_caption.serving.review.session import ConflictError, Review
 from keras_caption.serving.review_routes import review_routes
-from keras_caption.serving.service import Service
+from keras_caption.serving.service import Service, as_settings
 
 PAGE = Path(__file__).with_name("page")
 RETRY_SECONDS = 2
 STATUSES: dict[type, int] = {ConflictError: 409, StorageError: 500, BusyError: 503}
+# How long requests that are under way get to finish when the server is told to stop.
+GRACE_SECONDS = 10
 
 
 class AsciiResponse(JSONResponse):
@@ -41,7 +45,7 @@ class AsciiResponse(JSONResponse):
 def create_app(
     service: Service, review: Review | None, token: str | None, max_upload: int
 ) -> FastAPI:
-    """`max_upload` is in megabytes."""
+    """Build the application. `max_upload` is in megabytes."""
     # FastAPI's pages of documentation would load their scripts from the network.
     app = FastAPI(
         title="keras_caption",
@@ -66,7 +70,7 @@ def create_app(
             "is_export": service.is_export,
             "no_match": service.no_match,
             "styles": service.captioner.styles,
-            "settings": service.page_plan({}).settings(),
+            "settings": as_settings(service.page_options({})),
             "max_upload": max_upload,
         } | (_about_folder(review.folder, service) if review else {})
 
@@ -81,7 +85,8 @@ def create_app(
 
 
 def _about_folder(folder: Folder, service: Service) -> dict[str, Any]:
-    can_be_trained = not service.is_export and len(service.captioner.model_specs) == 1
+    backend = service.captioner.backend
+    can_be_trained = not service.is_export and len(backend.as_keras("train").model_specs) == 1
     model = service.name if can_be_trained else STARTER
     data = str(Path(folder.given, reviewed_file.NAME).expanduser())
     command = ["keras-caption", "train", "--init-from", model, "--data", data]
@@ -98,3 +103,38 @@ async def _refusal(_: Request, error: Exception) -> Response:
         detail = " ".join(f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors()[:5])
     headers = {"Retry-After": str(RETRY_SECONDS)} if isinstance(error, BusyError) else None
     return AsciiResponse({"detail": detail}, STATUSES.get(type(error), 422), headers)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Take the port. Clients that come before the server runs wait for it."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    failure = f"Cannot listen on --host {host} --port {port}"
+    with reported_as(ConfigError, failure, OSError, OverflowError, TypeError):
+        listener = socket.create_server((host, port), family=family)
+    # Or an answer's body would wait 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    """Return the URL at which a browser reaches `listener`."""
+    host, port, *_ = listener.getsockname()
+    if host in ("0.0.0.0", "::"):
+        host = socket.gethostname()
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+def server_for(app: ASGIApp) -> uvicorn.Server:
+    """Make a server that logs no requests, since their URLs may hold the token."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,  # Its own would close the process's other log handlers, and their streams.
+        log_level="warning",
+        access_log=False,
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    return uvicorn.Server(config)

@@ -1,4 +1,4 @@
-"""One thread runs the model, on as many of the waiting pictures at once as belong together."""
+"""One thread runs the model, on as many of the waiting images at once as belong together."""
 
 import contextvars
 import threading
@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from keras_caption.errors import CaptionError
-from keras_caption.inference.pictures import PICTURES_AT_ONCE
+from keras_caption.inference.image_batches import IMAGE_BATCH_SIZE
 
 Work = Callable[[list[Any]], Iterable[Any]]
 # Clients that were answered together come back together, a few milliseconds apart.
@@ -16,10 +16,12 @@ GATHERING_SECONDS = 0.005
 
 
 class BusyError(CaptionError):
-    """There is no room for this request now, but there will be."""
+    """The queue has no room for this request now."""
 
 
 class Job(NamedTuple):
+    """One queued item."""
+
     kind: Hashable
     work: Work
     item: Any
@@ -44,7 +46,7 @@ class Batcher:
 
     @property
     def waiting(self) -> int:
-        """How many items count against the capacity."""
+        """The number of items that count against the capacity."""
         with self._changed:
             return sum(job.counts for job in self._waiting)
 
@@ -67,7 +69,7 @@ class Batcher:
             if self._closed:
                 raise BusyError("The server is stopping.")
             if counts and self.waiting + len(jobs) > self.capacity:
-                raise BusyError(f"The queue of {self.capacity:,} pictures is full. Try again soon.")
+                raise BusyError(f"The queue of {self.capacity:,} images is full. Try again soon.")
             self._waiting += jobs
             self._changed.notify()
         return [job.future for job in jobs]
@@ -84,19 +86,19 @@ class Batcher:
     def _serve(self) -> None:
         while batch := self._next_batch():
             _run([job for job in batch if job.future.set_running_or_notify_cancel()])
-            batch.clear()  # Or its pictures would stay in memory until the next request.
+            batch.clear()  # Or its images would stay in memory until the next request.
 
     def _next_batch(self) -> list[Job]:
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closed)
         seen = 0
-        while seen < (seen := len(self._waiting)) < PICTURES_AT_ONCE:
+        while seen < (seen := len(self._waiting)) < IMAGE_BATCH_SIZE:
             time.sleep(GATHERING_SECONDS)
         with self._changed:
             if self._closed:
                 return []
             batch = [job for job in self._waiting if job.kind == self._waiting[0].kind]
-            del batch[PICTURES_AT_ONCE:]
+            del batch[IMAGE_BATCH_SIZE:]
             taken = {job.future for job in batch}
             self._waiting = [job for job in self._waiting if job.future not in taken]
             return batch

@@ -1,40 +1,48 @@
-"""The public API, and what the page needs to try a picture."""
+"""The public API, its OpenAPI description, and the route that the page tries an image with."""
 
 import asyncio
 import base64
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-import pydantic
 from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
 from keras_caption.errors import ConfigError, ImageError
-from keras_caption.images import load_image
-from keras_caption.inference.candidates import Candidate
-from keras_caption.inference.captioner import Attention
-from keras_caption.inference.records import record
+from keras_caption.images import as_jpeg, load_image
+from keras_caption.inference.options import Candidate, CaptionOptions, as_record
 from keras_caption.progress import printable
-from keras_caption.serving.options import Options, Plan
-from keras_caption.serving.previews import PREVIEW_SIDE, as_jpeg
-from keras_caption.serving.schemas import CAPTION_ANSWERS, Health, upload_body
-from keras_caption.serving.service import Service
+from keras_caption.reports.attention import Attention
+from keras_caption.serving.service import RequestOptions, Service
 from keras_caption.serving.uploads import Upload, Uploads
 
-CaptionOptions = pydantic.create_model("CaptionOptions", __base__=Options, match=(bool, None))
+REFUSALS = {
+    400: "The form is damaged.",
+    401: "The server has a token, and the request lacks it.",
+    403: "The Host or Origin header names another site.",
+    413: "Too many bytes, images or pixels.",
+    415: "The request is no multipart form.",
+    422: "An image cannot be read, or an option cannot be obeyed.",
+    503: "The queue is full. Retry-After says how many seconds to wait.",
+}
+THUMBNAIL_SIDE, PREVIEW_SIDE = 400, 1200
 
 
 def caption_routes(service: Service) -> APIRouter:
-    routes, uploads = APIRouter(), Uploads(service.batcher.capacity)
+    """Build the routes /caption, /health and /try."""
+    routes, reader = APIRouter(), Uploads(service.batcher.capacity)
     name = printable(service.name)
 
-    async def candidates_of(pictures: list[Upload], plan: Plan) -> list[list[Candidate]]:
-        futures = service.caption([picture.content for picture in pictures], plan)
+    async def candidates_of(
+        uploads: list[Upload], options: CaptionOptions
+    ) -> list[list[Candidate]]:
+        futures = service.caption([upload.content for upload in uploads], options)
         results = await asyncio.gather(*map(asyncio.wrap_future, futures))
         candidates = []
-        for picture, found in zip(pictures, results, strict=True):
+        for upload, found in zip(uploads, results, strict=True):
             if isinstance(found, ImageError):
-                raise picture.refusal(found)
+                raise upload.refusal(found)
             candidates.append(found)
         return candidates
 
@@ -42,15 +50,14 @@ def caption_routes(service: Service) -> APIRouter:
         "/caption",
         response_model=None,
         responses=CAPTION_ANSWERS,
-        openapi_extra=upload_body(CaptionOptions),
+        openapi_extra=upload_body(RequestOptions),
     )
     async def caption(request: Request) -> list[dict[str, Any]]:
-        """Caption pictures. An option that is left out is as the server was started."""
-        pictures, options = await uploads.read(request, CaptionOptions)
-        match = options.pop("match", service.always_matches)
-        plan = service.plan(options, match)
-        found = zip(pictures, await candidates_of(pictures, plan), strict=True)
-        return [record(picture.name, plan.formed(candidates)) for picture, candidates in found]
+        """Caption images. An option that is left out is as the server was started."""
+        uploads, given = await reader.read(request, RequestOptions)
+        options = service.options({"match": service.always_matches} | given)
+        found = zip(uploads, await candidates_of(uploads, options), strict=True)
+        return [as_record(upload.name, options.format(candidates)) for upload, candidates in found]
 
     @routes.get("/health")
     async def health() -> Health:
@@ -58,24 +65,26 @@ def caption_routes(service: Service) -> APIRouter:
         return Health(status="ok", model=name, waiting=service.batcher.waiting)
 
     @routes.post("/try", include_in_schema=False, response_model=None)
-    async def try_picture(request: Request) -> dict[str, Any]:
-        (picture, *others), options = await uploads.read(request, Options)
+    async def try_image(request: Request) -> dict[str, Any]:
+        (upload, *others), given = await reader.read(request, RequestOptions)
         if others:
-            raise ConfigError("Try one picture at a time.")
-        plan = service.page_plan(options)
+            raise ConfigError("Try one image at a time.")
+        options = service.page_options(given)
         try:
             if not service.is_export:
-                seen = await asyncio.wrap_future(service.attend(picture.content, plan))
+                seen = await asyncio.wrap_future(service.attend(upload.content, options))
             else:
-                [candidates] = await candidates_of([picture], plan)
-                shown = await run_in_threadpool(load_image, picture.content, shown_at=PREVIEW_SIDE)
-                seen = Attention(candidates[0].caption, [], shown, candidates=candidates)
+                [candidates] = await candidates_of([upload], options)
+                shown = await run_in_threadpool(load_image, upload.content, shown_at=PREVIEW_SIDE)
+                seen = Attention(
+                    candidates[0].caption, [], shown, candidates=options.format(candidates)
+                )
         except ImageError as error:
-            raise picture.refusal(error) from error
+            raise upload.refusal(error) from error
         preview = await run_in_threadpool(as_jpeg, seen.picture, PREVIEW_SIDE)
         return {
-            "picture": f"data:image/jpeg;base64,{base64.b64encode(preview).decode()}",
-            "candidates": plan.formed(seen.candidates),
+            "image": f"data:image/jpeg;base64,{base64.b64encode(preview).decode()}",
+            "candidates": seen.candidates,
             "tokens": seen.tokens,
             "image_maps": _as_lists(seen.image),
             "word_maps": _as_lists(seen.words),
@@ -86,3 +95,45 @@ def caption_routes(service: Service) -> APIRouter:
 
 def _as_lists(weights: np.ndarray | None) -> Any:
     return None if weights is None else weights.astype(float).round(5).tolist()
+
+
+class Scored(BaseModel):
+    """A caption."""
+
+    caption: str
+    score: float = Field(description="Its log-probability / length ** length_penalty.")
+    match: float | None = Field(None, description="How well it fits the image, if asked for.")
+
+
+class Record(Scored):
+    """An image's best caption, as `keras-caption caption --format jsonl` writes it."""
+
+    image: str = Field(description="The file name that was sent.")
+    candidates: list[Scored] | None = Field(None, description="All of them, if n_best is over 1.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    model: str
+    waiting: int = Field(description="Images in the queue.")
+
+
+class Refusal(BaseModel):
+    detail: str = Field(description="The cause.")
+
+
+CAPTION_ANSWERS: dict[int | str, dict[str, Any]] = {
+    200: {"model": list[Record], "description": "A record for each image, in order."},
+    **{status: {"model": Refusal, "description": cause} for status, cause in REFUSALS.items()},
+}
+
+
+def upload_body(options: type[BaseModel]) -> dict[str, Any]:
+    """Return the description of a form with images and `options`."""
+    schema = options.model_json_schema()
+    for field in schema["properties"].values():
+        field.pop("default", None)
+    files = {"type": "array", "minItems": 1, "items": {"type": "string", "format": "binary"}}
+    schema |= {"properties": {"image": files} | schema["properties"], "required": ["image"]}
+    content = {"multipart/form-data": {"schema": schema}}
+    return {"requestBody": {"required": True, "content": content}}

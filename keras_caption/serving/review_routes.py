@@ -1,30 +1,30 @@
-"""What the page needs to review a folder. These routes are no part of the public API."""
+"""The routes of the review page. They are not part of the public API."""
 
 import threading
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, HTTPException, Response
 
-from keras_caption.images import load_image
+from keras_caption.images import as_jpeg, load_image
 from keras_caption.prefetch import THREADS
-from keras_caption.serving.options import Options
-from keras_caption.serving.previews import PREVIEW_SIDE, THUMBNAIL_SIDE, as_jpeg
-from keras_caption.serving.review import replacing, sidecars
-from keras_caption.serving.review.cards import Edit
-from keras_caption.serving.review.listing import Order, Show, listed
-from keras_caption.serving.review.session import Review
+from keras_caption.serving.caption_routes import PREVIEW_SIDE, THUMBNAIL_SIDE
+from keras_caption.serving.review import sidecars
+from keras_caption.serving.review.search import Order, Replacement, Show, listed, preview
+from keras_caption.serving.review.session import Edit, Review
+from keras_caption.serving.service import RequestOptions
 from keras_caption.settings import validated
 
-# The address of a picture holds its file's stamp.
+# The address of an image holds its file's stamp.
 KEPT_BY_BROWSER = {"Cache-Control": "private, max-age=86400"}
 
 
 def review_routes(review: Review) -> APIRouter:
+    """Build the routes under /review."""
     routes = APIRouter(prefix="/review", include_in_schema=False)
     decoders = threading.Semaphore(THREADS)
 
     @routes.get("/list", response_model=None)
-    def list_pictures(
+    def list_images(
         show: Show = "all", order: Order = "name", search: str = "", rescan: bool = False
     ) -> Any:
         if rescan:
@@ -35,14 +35,14 @@ def review_routes(review: Review) -> APIRouter:
     @routes.post("/cards", response_model=None)
     def cards(ids: Annotated[list[str], Body(max_length=1000)]) -> Any:
         with review.current():
-            pictures = [picture for key in ids if (picture := review.folder.pictures.get(key))]
-            review.suggester.prefer(pictures)
-            return {"cards": list(map(review.card, pictures)), "summary": review.summary()}
+            images = [image for key in ids if (image := review.folder.images.get(key))]
+            review.suggester.prefer(images)
+            return {"cards": list(map(review.card, images)), "summary": review.summary()}
 
-    @routes.get("/pictures/{key}/{size}")
-    def picture(key: str, size: Literal["thumbnail", "preview"]) -> Response:
-        if not (found := review.folder.pictures.get(key)):
-            raise HTTPException(404, "There is no such picture.")
+    @routes.get("/images/{key}/{size}")
+    def image(key: str, size: Literal["thumbnail", "preview"]) -> Response:
+        if not (found := review.folder.images.get(key)):
+            raise HTTPException(404, "There is no such image.")
         side = THUMBNAIL_SIDE if size == "thumbnail" else PREVIEW_SIDE
         with decoders:
             jpeg = as_jpeg(load_image(review.folder.path(found.name), shown_at=side // 2), side)
@@ -58,8 +58,8 @@ def review_routes(review: Review) -> APIRouter:
         return {}
 
     @routes.post("/replacement", response_model=None)
-    def preview_replacement(asked: replacing.Replacement) -> Any:
-        return replacing.preview(review, asked)
+    def preview_replacement(asked: Replacement) -> Any:
+        return preview(review, asked)
 
     @routes.get("/sidecars", response_model=None)
     def plan_sidecars(extension: str | None = None) -> Any:
@@ -76,7 +76,9 @@ def review_routes(review: Review) -> APIRouter:
 
     @routes.post("/settings", response_model=None)
     def configure(options: dict[str, Any]) -> Any:
-        review.suggester.configure(validated(Options, options).model_dump(exclude_unset=True))
+        review.suggester.configure(
+            validated(RequestOptions, options).model_dump(exclude_unset=True)
+        )
         return review.suggester.settings
 
     return routes

@@ -4,25 +4,34 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+import pydantic
 from PIL import Image
 
+from keras_caption.decoding.settings import METHOD_OF, Decoding, with_method
 from keras_caption.errors import CaptionError, ConfigError, ImageError
 from keras_caption.images import ImageSource
-from keras_caption.inference.candidates import Candidate
-from keras_caption.inference.captioner import Attention, Captioner
-from keras_caption.inference.exported import ExportedCaptioner
-from keras_caption.inference.forms import PLACEHOLDER, Form
+from keras_caption.inference.captioner import Captioner
+from keras_caption.inference.onnx_backend import OnnxBackend
+from keras_caption.inference.options import Candidate, CaptionOptions, Postprocessing
 from keras_caption.progress import warn
+from keras_caption.reports.attention import Attention
 from keras_caption.serving.batching import Batcher
-from keras_caption.serving.options import Plan, overridden
+from keras_caption.settings import Settings
 
 Found = list[Candidate] | ImageError
-# How many captions the page offers for a picture, unless `n_best` says otherwise.
+# How many captions the page offers for an image, unless `n_best` says otherwise.
 OFFERED = 3
+
+_FIELDS: dict[str, Any] = {
+    name: (field.annotation, None)
+    for name, field in (Decoding.model_fields | Postprocessing.model_fields).items()
+}
+# What a request may choose. Only types are checked here: the model checks the values.
+RequestOptions = pydantic.create_model("RequestOptions", __base__=Settings, **_FIELDS)
 
 
 class Service:
-    """Loads all that captioning needs, so that no request waits for it or fails for lack of it.
+    """A shared captioner. It loads everything at once, so that no request waits for that.
 
     Args:
         captioner: The model.
@@ -30,7 +39,7 @@ class Service:
         defaults: The options of requests that give none.
         match: True gives match scores unasked, and False never. With None, a request can ask for
             them if they suit the model and can be had.
-        max_queue: The most pictures that may wait.
+        max_queue: The most images that may wait.
 
     Attributes:
         no_match: Why there are no match scores, or None if there are.
@@ -46,12 +55,12 @@ class Service:
     ) -> None:
         self.captioner, self.name, self.defaults = captioner, name, dict(defaults)
         self.always_matches = bool(match)
-        self.is_export = isinstance(captioner, ExportedCaptioner)
-        self.no_match = None if match or defaults.get("rerank") else self._against_match(match)
-        self._warm_up(self.plan({}))
+        self.is_export = isinstance(captioner.backend, OnnxBackend)
+        self.no_match = None if match or defaults.get("rerank") else self._why_no_match(match)
+        self._warm_up(self.options({}))
         if not self.no_match:
             try:
-                self._warm_up(self.page_plan({}))
+                self._warm_up(self.page_options({}))
             except CaptionError as error:
                 if match:
                     raise
@@ -59,48 +68,47 @@ class Service:
                 self.no_match = "The model that gives them could not be loaded."
         self.batcher = Batcher(max_queue)
 
-    def plan(self, options: Mapping[str, Any], match: bool = False) -> Plan:
-        """Raises `ConfigError` for options that this server cannot obey."""
-        changes = overridden(self.defaults, options)
-        form = Form(changes.pop("template", PLACEHOLDER), changes.pop("sentence", False))
-        rerank = changes.pop("rerank", False)
-        if (match or rerank) and self.no_match:
+    def options(self, given: Mapping[str, Any]) -> CaptionOptions:
+        """Check a request's options, over the server's, against the model."""
+        keywords = _overridden(self.defaults, given)
+        if (keywords.get("match") or keywords.get("rerank")) and self.no_match:
             raise ConfigError(f"This server has no match scores. {self.no_match}")
-        asked = self.captioner.decoding(**changes)
+        options = self.captioner.options(**keywords)
         # The command line warns of this, but a client would never see the warning.
-        if "seed" in options and asked.method != "sample":
-            raise ConfigError(f"seed needs method sample, not {asked.method}.")
-        search = self.captioner.decoding_to_rerank(**changes) if rerank else asked
-        keywords = changes | {"n_best": asked.n_best, "match": match, "rerank": rerank}
-        return Plan(keywords, search, form)
+        if "seed" in given and options.decoding.method != "sample":
+            raise ConfigError(f"seed needs method sample, not {options.decoding.method}.")
+        return options
 
-    def page_plan(self, options: Mapping[str, Any]) -> Plan:
-        """Like `plan`, with match scores and alternatives where the same search gives them."""
-        plan = self.plan(options, match=not self.no_match)
-        if self.is_export or "n_best" in {**self.defaults, **options}:
-            return plan
-        room = OFFERED if plan.decoding.method == "sample" else plan.decoding.hypotheses
-        n_best = max(plan.keywords["n_best"], min(OFFERED, room))
-        return self.plan({**options, "n_best": n_best}, match=not self.no_match)
+    def page_options(self, given: Mapping[str, Any]) -> CaptionOptions:
+        """Like `options`, with match scores and alternatives where the same search gives them."""
+        given = {**given, "match": not self.no_match}
+        options = self.options(given)
+        if self.is_export or "n_best" in {**self.defaults, **given}:
+            return options
+        room = OFFERED if options.decoding.method == "sample" else options.decoding.hypotheses
+        return self.options({**given, "n_best": max(options.n_best, min(OFFERED, room))})
 
     def caption(
-        self, images: Sequence[ImageSource], plan: Plan, counts: bool = True
+        self, images: Sequence[ImageSource], options: CaptionOptions, counts: bool = True
     ) -> list[Future[Found]]:
-        """Queue pictures. Their candidates come without the plan's form."""
+        """Queue images. Their candidates come unformatted, so that more requests share a batch."""
+        plain = options.unformatted()
         return self.batcher.submit(
-            plan.key, lambda batch: self.captioner.stream(batch, **plan.keywords), images, counts
+            plain, lambda batch: self.captioner.generate(batch, plain), images, counts
         )
 
-    def attend(self, image: ImageSource, plan: Plan) -> Future[Attention]:
-        """Queue one picture for its attention maps."""
+    def attend(self, image: ImageSource, options: CaptionOptions) -> Future[Attention]:
+        """Queue one image for its attention maps."""
 
         def work(batch: list[ImageSource]) -> list[Attention]:
-            return [self.captioner.attention(batch[0], **plan.keywords)]
+            return [
+                self.captioner.backend.as_keras("give attention maps").attention(batch[0], options)
+            ]
 
         return self.batcher.submit(object(), work, [image])[0]
 
     def match(self, image: ImageSource, caption: str) -> Future[float]:
-        """Queue one picture for the match of any caption. It is never refused."""
+        """Queue one image for the match of any caption. It is never refused."""
 
         def work(batch: list[ImageSource]) -> list[float]:
             return [self.captioner.match(batch[0], caption)]
@@ -110,13 +118,29 @@ class Service:
     def close(self) -> None:
         self.batcher.close()
 
-    def _warm_up(self, plan: Plan) -> None:
-        list(self.captioner.stream([Image.new("RGB", (32, 32))], **plan.keywords))
+    def _warm_up(self, options: CaptionOptions) -> None:
+        list(self.captioner.generate([Image.new("RGB", (32, 32))], options))
 
-    def _against_match(self, wish: bool | None) -> str | None:
-        """A model that needs no TensorFlow, or no download, is not to get either unasked."""
+    def _why_no_match(self, wanted: bool | None) -> str | None:
+        """Return a model that needs no TensorFlow, or no download, is not to get either unasked."""
         if self.is_export:
             return "An ONNX export runs without TensorFlow, which they need."
-        if wish is None and any(spec.source for spec in self.captioner.backbone_specs()):
+        if wanted is None and any(
+            spec.source
+            for spec in self.captioner.backend.as_keras("list its backbones").backbone_specs()
+        ):
             return None
         return "Start the server with --match to get them."
+
+
+def as_settings(options: CaptionOptions) -> dict[str, Any]:
+    """Return the value of every option, for the page's form."""
+    return options.decoding.model_dump() | options.model_dump(exclude={"decoding"})
+
+
+def _overridden(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Apply a request's options over the server's, less those of another method."""
+    given = with_method(given)
+    method = given.get("method", defaults.get("method"))
+    unused = {name for name, (needed, _) in METHOD_OF.items() if needed != method}
+    return {name: value for name, value in defaults.items() if name not in unused} | given

@@ -1,4 +1,4 @@
-"""Reading a request's pictures and options."""
+"""Read a request's images and options."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -15,25 +15,29 @@ from keras_caption.errors import ConfigError, ImageError
 from keras_caption.serving.batching import BusyError
 from keras_caption.settings import validated
 
-NO_IMAGE = "Send each picture as a multipart file named 'image', as in: curl -F image=@photo.jpg"
+NO_IMAGE = "Send each image as a multipart file named 'image', as in: curl -F image=@photo.jpg"
 
 
 class Upload(NamedTuple):
+    """One uploaded file."""
+
     name: str
     content: bytes
 
     def refusal(self, error: ImageError) -> HTTPException:
-        """The answer to a picture that cannot be read."""
+        """Return the answer to an image that cannot be read."""
         status = 413 if isinstance(error.__cause__, Image.DecompressionBombError) else 422
         return HTTPException(status, str(error).replace("the given bytes", self.name, 1))
 
 
 class InMemoryParser(MultiPartParser):
+    """Starlette's parser, but uploads never touch the disk."""
+
     spool_max_size = 0  # Never move to a temporary file. `BodyLimit` bounds the size.
 
 
 class Uploads:
-    """Reads requests, but no more of them at once than could join a queue of `capacity`."""
+    """A reader of requests, which takes at most `capacity` at once."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity, self._arriving = capacity, 0
@@ -41,13 +45,13 @@ class Uploads:
     async def read(
         self, request: Request, schema: type[pydantic.BaseModel]
     ) -> tuple[list[Upload], dict[str, Any]]:
-        """The pictures, and those fields of `schema` that the form or the query gives."""
+        """The images, and those fields of `schema` that the form or the query gives."""
         async with self._form(request) as form:
             files = form.getlist("image")
             if not files or not all(isinstance(file, UploadFile) for file in files):
                 raise ConfigError(f"{NO_IMAGE}. Addresses and paths are not fetched.")
             if len(files) > self.capacity:
-                limit = f"{self.capacity:,} pictures (--max-queue)"
+                limit = f"{self.capacity:,} images (--max-queue)"
                 raise HTTPException(413, f"The request is over this server's limit of {limit}.")
             uploads = [
                 Upload(file.filename or "image", await file.read())

@@ -1,4 +1,4 @@
-"""From captions to tokens to ids, and back."""
+"""Convert captions to tokens and ids, and back."""
 
 from keras_caption.text.tokenizer import MODES, detect_mode, detokenize, tokenize
 from keras_caption.text.vocabulary import END, PAD, SPECIAL_COUNT, START, UNKNOWN, Vocabulary

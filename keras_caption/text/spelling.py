@@ -1,4 +1,4 @@
-"""From token ids to text, by a rule short enough to rewrite in any language."""
+"""Convert token ids to text, by a rule short enough to rewrite in any language."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ RULE = (
 
 @dataclass(frozen=True)
 class Spelling:
-    """`detokenize` as a table. See `RULE`.
+    """The work of `detokenize` as a table, for exports. See `RULE`.
 
     Attributes:
         words: The text of each id. It is empty for padding and the start and end tokens.
@@ -41,7 +41,7 @@ class Spelling:
         return spelling
 
     def decode(self, ids: Iterable[int]) -> str:
-        """The text of `ids`."""
+        """Return the text of `ids`."""
         text, previous = "", None
         for token_id in map(int, ids):
             if word := self.words[token_id]:

@@ -19,7 +19,7 @@ UNKNOWN_TEXT = "<unk>"
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Words and their ids.
+    """A model's words and their ids.
 
     The four special ids have no spelling, so no caption can contain one. `len()` counts them.
 
@@ -71,40 +71,47 @@ class Vocabulary:
         return cls(cls((), mode).extended(token_lists, min_count).words[:room], mode)
 
     def extended(self, token_lists: Iterable[Sequence[str]], min_count: int = 1) -> "Vocabulary":
-        """A copy with new words after the old ones, which keep their ids."""
+        """Return a copy with new words after the old ones, which keep their ids."""
         counts = Counter(chain.from_iterable(token_lists))
         new = [word for word in counts if counts[word] >= min_count and word not in self._ids]
         new.sort(key=lambda word: (-counts[word], word))
         return replace(self, words=[*self.words, *new])
 
     def with_styles(self, names: Iterable[str]) -> "Vocabulary":
-        """A copy that has these styles too. All ids stay as they are."""
+        """Return a copy that has these styles too. All ids stay as they are."""
         styles = tuple(dict.fromkeys([*self.styles, *names]))
         tokens = map(_style_token, styles[max(len(self.styles), 1) :])
         return replace(self, words=[*self.words, *tokens], styles=styles)
 
     def written(self) -> "Vocabulary":
-        """A copy that can take capitals and punctuation. All ids stay as they are."""
+        """Return a copy that can take capitals and punctuation. All ids stay as they are."""
         if self.as_written:
             return self
         return replace(self, words=list(map(from_standard, self.words)), as_written=True)
 
     def tokenize(self, text: str) -> list[str]:
-        """`text` cut as these words were."""
+        """Split `text` into tokens of this vocabulary's kind.
+
+        Args:
+            text: A caption.
+
+        Returns:
+            A list of tokens.
+        """
         return (written_tokens if self.as_written else tokenize)(text, self.mode)
 
     def spellings_of(self, word: str) -> list[int]:
-        """The ids of `word`: in a vocabulary `as_written`, with any capitals and spacing."""
+        """Return the ids of `word`: in a vocabulary `as_written`, with any capitals and spacing."""
         if not self.as_written:
             return self.encode([word])
         return [i for known, i in self._ids.items() if folded(known) == folded(word)]
 
     def by_folded_spelling(self) -> dict[str, int]:
-        """For each word without its capitals and spacing, the first id that it has."""
+        """Map each word, without its capitals and spacing, to its first id."""
         return {folded(word): index for word, index in reversed(self._ids.items())}
 
     def start_of(self, style: str | None) -> int:
-        """The token that a caption in `style` follows. None is the first style, if any."""
+        """Return the token that a caption in `style` follows. None is the first style, if any."""
         if style is None or (style,) == self.styles[:1]:
             return START
         if style not in self.styles:
@@ -116,11 +123,18 @@ class Vocabulary:
         return SPECIAL_COUNT + len(self.words)
 
     def encode(self, tokens: Iterable[str]) -> list[int]:
-        """Ids with no START or END."""
+        """Look tokens up.
+
+        Args:
+            tokens: Tokens from `tokenize`.
+
+        Returns:
+            Their ids, with no start or end token. An unknown word gets the id 3.
+        """
         return [self._ids.get(token, UNKNOWN) for token in tokens]
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
-        """The words before the first END. PAD and START are skipped, and repeats are kept."""
+        """Return the words before the first END. PAD and START are skipped."""
         return list(map(bare, self._words_of(ids)))
 
     def _words_of(self, ids: Iterable[int]) -> list[str]:
@@ -137,11 +151,18 @@ class Vocabulary:
         return tokens
 
     def decode(self, ids: Iterable[int]) -> str:
-        """`tokens` as readable text."""
+        """Convert ids to readable text.
+
+        Args:
+            ids: Token ids. Padding, the start token and all after the end token are left out.
+
+        Returns:
+            A string.
+        """
         return (written_text if self.as_written else detokenize)(self._words_of(ids), self.mode)
 
     def unknown_rate(self, token_lists: Iterable[Sequence[str]]) -> float:
-        """The share of tokens, from 0 to 1, that have no id of their own."""
+        """Return the share of tokens, from 0 to 1, that have no id of their own."""
         counts = Counter(chain.from_iterable(token_lists))
         unknown = sum(count for word, count in counts.items() if word not in self._ids)
         return unknown / max(counts.total(), 1)
@@ -165,6 +186,7 @@ class Vocabulary:
 
 
 def folded(word: str) -> str:
+    """Return a word without its capitals and spacing."""
     return bare(word).casefold().replace("’", "'")
 
 

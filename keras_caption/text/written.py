@@ -1,6 +1,6 @@
 """Tokens that keep a caption as it is written: capitals, punctuation and spacing.
 
-Words are cut as the standard tokenizer cuts them, so that a model which learnt from that one knows
+Words are cut as the standard tokenizer cuts them, so that a model which learned from that one knows
 them already. Tokens are written with a space between them, unless one has `GLUE` on that side.
 """
 
@@ -9,8 +9,13 @@ from collections.abc import Sequence
 
 import regex
 
-from keras_caption.text.tokenizer import LEANS_LEFT, LEANS_RIGHT, UNSPACED, UNSPACED_CHARACTER
-from keras_caption.text.treebank import written_form
+from keras_caption.text.tokenizer import (
+    JOINS_LEFT,
+    JOINS_RIGHT,
+    UNSPACED,
+    UNSPACED_CHARACTER,
+    written_form,
+)
 
 # A backspace. No token holds a control character otherwise.
 GLUE = "\b"
@@ -28,7 +33,7 @@ _IS_WORD = regex.compile(r"(?!n['’]t$)\w", regex.IGNORECASE).match
 
 
 def written_tokens(text: str, mode: str) -> list[str]:
-    """Tokens that `written_text` turns back into `text`, with single spaces.
+    """Split `text` into tokens that `written_text` joins back into it.
 
     Example:
         >>> [token.replace(GLUE, "_") for token in written_tokens("Max 90, size 42.", "words")]
@@ -51,6 +56,7 @@ def written_tokens(text: str, mode: str) -> list[str]:
 
 
 def written_text(tokens: Sequence[str], mode: str) -> str:
+    """Join tokens, with a space between them unless either has `GLUE` on that side."""
     text, is_open = "", True
     for token in tokens:
         joins_left, joins_right = joins(token, mode)
@@ -60,18 +66,19 @@ def written_text(tokens: Sequence[str], mode: str) -> str:
 
 
 def joins(token: str, mode: str) -> tuple[bool, bool]:
-    """Whether no space goes before `token`, and whether none goes after it."""
+    """Return True if no space goes before `token`, and whether none goes after it."""
     is_unspaced = _is_unspaced(token, mode)
     return is_unspaced or token.startswith(GLUE), is_unspaced or token.endswith(GLUE)
 
 
 def bare(token: str) -> str:
+    """Return a token without its `GLUE`."""
     return token.strip(GLUE)
 
 
 def from_standard(token: str) -> str:
-    """The token that is written as this one of the standard tokenizer is."""
-    return GLUE * (token in LEANS_LEFT) + written_form(token) + GLUE * (token in LEANS_RIGHT)
+    """Return the token that is written as this one of the standard tokenizer is."""
+    return GLUE * (token in JOINS_LEFT) + written_form(token) + GLUE * (token in JOINS_RIGHT)
 
 
 def _parts(piece: str) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """Random changes to an image's grid of features."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from pydantic import Field
 
@@ -7,10 +9,10 @@ from keras_caption.settings import Rate, Settings, Share
 
 
 class Augmentation(Settings):
-    """Each change is drawn afresh for every example in every epoch.
+    """The settings of augmentation, which is drawn anew for every example in every epoch.
 
     Attributes:
-        mirror: Show the flipped picture half of the time. Its features are extracted too.
+        mirror: Show the flipped image half of the time. Its features are extracted too.
         crop: The smallest side of the crop, as a share of the grid's. 1 is no cropping.
         rotation: The largest rotation either way, in degrees.
         channel_dropout: The share of channels that are zeroed in all cells.
@@ -26,35 +28,49 @@ class Augmentation(Settings):
         return self.crop < 1 or self.rotation > 0
 
     def window(self, grid: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One image's grid (H, W, C), cropped and rotated, in float32."""
+        """Return one image's grid (H, W, C), cropped and rotated, in float32."""
         rows, columns, channels = grid.shape
         cells = grid.reshape(-1, channels).astype("float32")
         return (self.window_map(rows, columns, rng) @ cells).reshape(grid.shape)
 
     def window_map(self, rows: int, columns: int, rng: np.random.Generator) -> np.ndarray:
-        """The matrix (cells, cells) by which `window` multiplies a grid's cells."""
+        """Return the matrix (cells, cells) by which `window` multiplies a grid's cells."""
         scale = rng.uniform(self.crop, 1)
-        centre = rng.uniform(-1, 1, 2) * (1 - scale) / 2
+        center = rng.uniform(-1, 1, 2) * (1 - scale) / 2
         angle = np.radians(rng.uniform(-self.rotation, self.rotation))
-        return resampling(rows, columns, scale, centre, angle)
+        return resampling(rows, columns, scale, center, angle)
 
     def channel_scales(self, channels: int, rng: np.random.Generator) -> np.ndarray:
-        """What to multiply one image's channels by: 0 for those that drop out."""
+        """Draw a factor for each of an image's channels: 0 for those that drop out."""
         kept = rng.random(channels) >= self.channel_dropout
         return (kept / (1 - self.channel_dropout)).astype("float32")
 
 
 def resampling(
-    rows: int, columns: int, scale: float, centre: np.ndarray, angle: float
+    rows: int, columns: int, scale: float, center: np.ndarray, angle: float
 ) -> np.ndarray:
-    """The bilinear map (cells, cells) onto a scaled, turned window of the grid.
+    """Return the bilinear map (cells, cells) onto a scaled, turned window of the grid.
 
-    `centre` is the window's offset from the middle, in sides. Past the edge, the edge repeats.
+    `center` is the window's offset from the middle, in sides. Past the edge, the edge repeats.
     """
     size = np.array([rows, columns])
     cells = np.indices((rows, columns)).reshape(2, -1).T
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     middle = (size - 1) / 2
-    sources = np.clip(scale * (cells - middle) @ turn + middle + centre * size, 0, size - 1)
+    sources = np.clip(scale * (cells - middle) @ turn + middle + center * size, 0, size - 1)
     nearness = np.maximum(1 - abs(sources[:, None] - cells), 0)
     return nearness.prod(axis=-1).astype("float32")
+
+
+class Augmented(NamedTuple):
+    """Inputs to the blocks, with the changes that training makes to the grid after them.
+
+    Attributes:
+        inputs: (B, *feature_shape).
+        windows: (B, cells, cells), which resample the grid.
+        channel_scales: (B, C).
+    """
+
+    inputs: Any
+    windows: Any
+    channel_scales: Any

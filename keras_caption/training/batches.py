@@ -1,4 +1,4 @@
-"""From examples to the arrays of one training step.
+"""Make the arrays of each training step.
 
 A batch is a pure function of the seed, the epoch and its place in the epoch. So a resumed run, and
 every worker of a cluster, can make any batch without having made those before it.
@@ -12,13 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_caption.backbones import BackboneSpec
-from keras_caption.backbones.augmented import Augmented
 from keras_caption.data.dataset import Example
 from keras_caption.features import FeatureStore
 from keras_caption.text import END, PAD, SPECIAL_COUNT, START, Vocabulary, tokenize
 from keras_caption.text.written import written_text
-from keras_caption.training.augmentation import Augmentation
+from keras_caption.training.augmentation import Augmentation, Augmented
 
 
 class Part(NamedTuple):
@@ -72,7 +70,7 @@ class Corpus:
             )
 
     def scored_ids(self, words: Sequence[str]) -> list[int]:
-        """Words outside the vocabulary get ids past its end, so that a reward tells them apart."""
+        """Encode words for the reward. Unknown ones get distinct ids past the vocabulary."""
         return [self._ids.setdefault(word, SPECIAL_COUNT + len(self._ids)) for word in words]
 
 
@@ -123,11 +121,11 @@ class Batches:
     augmentation: Augmentation
     seed: tuple[int, ...]
     is_scst: bool = False
-    backbone: BackboneSpec | None = None
+    computed_grid_shape: tuple[int, ...] | None = None
 
     @functools.cached_property
     def draws(self) -> tuple[tuple[int, int], ...]:
-        """For each part of the corpus, its size, and how many of its examples an epoch has."""
+        """The size of each part of the corpus, and the number of its examples in an epoch."""
         parts = self.corpus.parts
         weights = [part.scst_weight if self.is_scst else part.weight for part in parts]
         counts = [math.ceil(round(weight * parts[0].size, 6)) for weight in weights]
@@ -138,7 +136,7 @@ class Batches:
         return math.ceil(sum(count for _, count in self.draws) / self.batch_size)
 
     def batch(self, epoch: int, step: int, wanted: Sequence[int]) -> list[Shard]:
-        """The `wanted` shards of one step's batch. Any number of threads may ask at once."""
+        """Return the `wanted` shards of one step's batch. Any number of threads may ask at once."""
         size = self.batch_size // self.shards
         images, present, targets = self._plan(epoch, step)
         totals = int(present.sum()), int(np.count_nonzero(targets))
@@ -157,7 +155,7 @@ class Batches:
         ]
 
     def most_tokens(self, epochs: int) -> int:
-        """The most tokens that any shard will hold in so many epochs."""
+        """Return the most tokens that any shard will hold in so many epochs."""
         plans = (self._plan(*place) for place in np.ndindex(epochs, self.steps_per_epoch))
         return max(
             int(np.count_nonzero(targets.reshape(self.shards, -1), axis=1).max())
@@ -174,16 +172,16 @@ class Batches:
         return images, present, targets
 
     def _captions(self, image: int, epoch: int) -> np.ndarray:
-        """An image with more captions than fit takes them in turns."""
+        """Return an image with more captions than fit takes them in turns."""
         targets, count = self.corpus.targets[image], self.captions_per_image
         if len(targets) <= count:
             return targets
         return targets[(epoch * count + np.arange(count)) % len(targets)]
 
     def _features(self, images: np.ndarray, epoch: int) -> tuple[Any, np.ndarray | None]:
-        """A shard's `features` and `channel_scales`."""
+        """Return a shard's `features` and `channel_scales`."""
         examples, changes = [self.corpus.examples[image] for image in images], self.augmentation
-        grid_shape = self.backbone.grid_shape if self.backbone and self.backbone.cut else None
+        grid_shape = self.computed_grid_shape
         if changes == Augmentation() and not grid_shape:
             return self.store.read(examples), None
         rngs = [np.random.default_rng([*self.seed, epoch, 1 + image]) for image in images]
@@ -209,7 +207,7 @@ class Batches:
 def _epoch_order(
     draws: tuple[tuple[int, int], ...], seed: tuple[int, ...], epoch: int
 ) -> np.ndarray:
-    """All of the first part, shuffled with the examples of each other part whose turn it is."""
+    """Shuffle the first part with those examples of the other parts whose turn it is."""
     first = draws[0][0]
     chosen = [np.arange(first)]
     for size, count in draws[1:]:

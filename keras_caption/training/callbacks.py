@@ -8,17 +8,17 @@ import keras
 from keras import callbacks as stock
 
 from keras_caption.errors import ConfigError
-from keras_caption.training.epochs import Row
+from keras_caption.training.history import Row
 
-SET_THE_RATE = (stock.ReduceLROnPlateau, stock.LearningRateScheduler)
-# These change what is learnt, so they are part of what a run is.
-STEERING = (stock.EarlyStopping, *SET_THE_RATE)
+SET_LEARNING_RATE = (stock.ReduceLROnPlateau, stock.LearningRateScheduler)
+# These change what is learned, so they are part of what a run is.
+AFFECT_TRAINING = (stock.EarlyStopping, *SET_LEARNING_RATE)
 HIGHER_IS_BETTER = ("accuracy", "reward", "val_accuracy", "val_cider")
 NOT_LOGGED = ("stage", "epoch")
 
 
 def checked_callbacks(callbacks: Any) -> list[stock.Callback]:
-    """`callbacks` as a list, without any whose work the run would undo."""
+    """Return `callbacks` as a list, without any whose work the run would undo."""
     listed = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
     for callback in listed:
         if not isinstance(callback, stock.Callback):
@@ -36,13 +36,13 @@ def checked_callbacks(callbacks: Any) -> list[stock.Callback]:
 
 
 def remembers_epochs(callback: stock.Callback) -> bool:
-    """Whether it acts on the best value so far, which no checkpoint holds."""
+    """Return True if it acts on the best value so far, which no checkpoint holds."""
     is_patient = isinstance(callback, stock.EarlyStopping | stock.ReduceLROnPlateau)
     return is_patient or getattr(callback, "save_best_only", False)
 
 
 class Callbacks(stock.CallbackList):
-    """What the loop tells `callbacks` of `model`.
+    """The user's callbacks, as the training loop calls them.
 
     Args:
         callbacks: The user's.
@@ -72,7 +72,7 @@ class Callbacks(stock.CallbackList):
 
     @contextlib.contextmanager
     def training(self) -> Iterator[None]:
-        """Around both stages. Afterwards the model has the optimizer that it came with, if any."""
+        """Wrap both stages. Afterwards the model has the optimizer that it came with, if any."""
         self._last_logs: Row = {}
         own = getattr(self._trained, "optimizer", None)
         try:
@@ -99,7 +99,7 @@ class Callbacks(stock.CallbackList):
             callback.on_train_batch_end(batch, logs=logs)
 
     def validated(self, validate: Callable[[], Row]) -> Row:
-        """What `validate` gives, between the hooks of a test."""
+        """Call `validate` between the callbacks' test hooks."""
         if not self.callbacks:
             return validate()
         self.on_test_begin()
@@ -117,7 +117,7 @@ def _logs(row: Row) -> Row:
 
 
 def _reward_column(logger: stock.CSVLogger) -> stock.Callback:
-    """A CSVLogger takes its columns from the first epoch, which has no reward yet."""
+    """Return a CSVLogger takes its columns from the first epoch, which has no reward yet."""
 
     def reserve(epoch: int, logs: Row) -> None:
         logger.keys = logger.keys or sorted({*logs, "accuracy", "reward"})

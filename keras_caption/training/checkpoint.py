@@ -1,4 +1,4 @@
-"""All that a run needs to go on, in one file: so it is either whole or absent."""
+"""All that a run needs to resume, in one file, so that it is either complete or absent."""
 
 import dataclasses
 import json
@@ -12,16 +12,16 @@ import numpy as np
 from keras_caption.errors import StorageError
 from keras_caption.files import atomic_path, check_format_version, writing_to
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ARRAY_GROUPS = ("weights", "best_weights", "optimizer", "loss_scaling")
 # Under this CIDEr a model has not begun to caption, and only its loss shows that it is learning.
-LEAST_TELLING_CIDER = 1.0
+MIN_CIDER = 1.0
 GOOGLE_DRIVE = {"MyDrive", "My Drive", "Shareddrives", "Shared drives"}
 
 
 @dataclass
 class Progress:
-    """Where a run stands. Data order and dropout follow from the position, so need no saving.
+    """A run's position. The data order and dropout follow from it, so they need no saving.
 
     Attributes:
         stage: 0 for cross-entropy, 1 for SCST, 2 when both are over.
@@ -32,7 +32,7 @@ class Progress:
         history: A row for each finished epoch.
         best: The row of the best epoch so far.
         stale_epochs: Epochs in this stage since the best.
-        least_telling_cider: Epochs under it are ranked by their loss. A run keeps its rule.
+        min_cider: Below this CIDEr, select checkpoints by validation loss.
     """
 
     stage: int = 0
@@ -43,11 +43,13 @@ class Progress:
     history: list[dict[str, Any]] = field(default_factory=list)
     best: dict[str, Any] | None = None
     stale_epochs: int = 0
-    least_telling_cider: float = LEAST_TELLING_CIDER
+    min_cider: float = MIN_CIDER
 
 
 @dataclass
 class Checkpoint:
+    """The position, the weights, the best weights so far and the optimizer's state."""
+
     progress: Progress = field(default_factory=Progress)
     weights: list[np.ndarray] = field(default_factory=list)
     best_weights: list[np.ndarray] = field(default_factory=list)
@@ -84,7 +86,8 @@ class Checkpoint:
                     group: [stored[f"{group}/{n}"] for n in range(header["counts"][group])]
                     for group in ARRAY_GROUPS
                 }
-                progress = {"least_telling_cider": 0.0} | header["progress"]
+                progress = dict(header["progress"])
+                progress.setdefault("min_cider", progress.pop("least_telling_cider", 0.0))
                 return cls(Progress(**progress), **groups)
         except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
             raise StorageError(

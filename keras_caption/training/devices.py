@@ -56,7 +56,7 @@ class Devices:
         return self.replicas == 1 and hardware.uses_xla(self.runtime.xla, model)
 
     def fuses_updates(self) -> bool:
-        """An optimizer's update is all elementwise, which XLA fuses to several times the speed."""
+        """Return True if XLA should compile the optimizer's update, which it speeds up a lot."""
         return self.replicas == 1 and self.runtime.xla is not False and hardware.has_xla()
 
     def replicate(
@@ -90,7 +90,7 @@ class Devices:
         self.total([0.0])
 
     def from_chief(self, values: Sequence[float]) -> list[float]:
-        """The chief's `values`, so that workers cannot decide differently."""
+        """Return the chief's `values`, so that workers cannot decide differently."""
         return self.total(values if self.is_chief else [0.0] * len(values))
 
     def _fastest(self) -> str:

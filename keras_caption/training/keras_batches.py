@@ -5,7 +5,6 @@ import math
 import keras
 import numpy as np
 
-from keras_caption.backbones import BackboneSpec
 from keras_caption.features import FeatureStore
 from keras_caption.text import PAD
 from keras_caption.training.augmentation import Augmentation
@@ -16,7 +15,7 @@ KerasBatch = tuple[tuple[np.ndarray, np.ndarray], np.ndarray]
 
 
 class KerasBatches(keras.utils.PyDataset):
-    """`(features, tokens), targets` for the images of `corpus` in order, with all their captions.
+    """Batches of `(features, tokens), targets`, in order and with every caption.
 
     Both `tokens` and `targets` are (B, N, T), with the same N and T in every batch, as Keras needs.
     Where a target is padding its token is too, and that is what the model masks.
@@ -55,7 +54,7 @@ class ShuffledKerasBatches(KerasBatches):
         stage: CrossEntropyStage,
         augmentation: Augmentation,
         seed: int,
-        backbone: BackboneSpec | None = None,
+        computed_grid_shape: tuple[int, ...] | None = None,
     ) -> None:
         super().__init__(corpus, store, stage.batch_size)
         self.captions, self.epoch = min(self.captions, stage.captions_per_image), 0
@@ -67,7 +66,7 @@ class ShuffledKerasBatches(KerasBatches):
             self.captions,
             augmentation,
             (seed, 0),
-            backbone=backbone,
+            computed_grid_shape=computed_grid_shape,
         )
         self._is_used = False
 

@@ -2,9 +2,10 @@
 
 import contextlib
 import math
+import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +17,21 @@ from keras_caption.progress import note, progress_bar
 from keras_caption.training.callbacks import Callbacks
 from keras_caption.training.causality import check_causal
 from keras_caption.training.checkpoint import Checkpoint, Progress
-from keras_caption.training.epochs import Row, is_best, summary
+from keras_caption.training.history import Row, is_best, summary
 from keras_caption.training.settings import CrossEntropyStage, SelfCriticalStage, Stage
-from keras_caption.training.signals import deferred_stop
 from keras_caption.training.stage import StageRunner, TrainingContext
 
 # Losses stay on the device for this many steps, so that the host need not wait for each.
 READ_EVERY = 10
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class Trainer:
-    """Trains `context.model`, going on from `checkpoint_path` if that file exists.
+    """The training loop. It resumes from `checkpoint_path` if that file exists.
 
     Args:
         context: What the stages share.
-        validate: Gives "val_loss", "val_accuracy" and "val_cider" for the model as it stands.
+        validate: Returns "val_loss", "val_accuracy" and "val_cider" for the model as it stands.
         checkpoint_path: Replaced as training goes.
         on_epoch: Given the history so far, on the chief alone. A resumed run may repeat a call.
         by_loss: The best epoch is the last whose validation loss is near the lowest.
@@ -53,16 +54,10 @@ class Trainer:
         self.progress, self.best_weights = self.saved.progress, self.saved.best_weights
         self.saved_at = time.monotonic()
 
-    def score_start(self, cross_entropy: CrossEntropyStage) -> None:
-        """Validate inherited weights as epoch 0, unless training is past them."""
-        if self.saved.weights:
-            return
-        row = {"stage": "cross_entropy", "epoch": 0, **self.validate()}
-        if self.by_loss or not cross_entropy.epochs:
-            self._conclude(row)
-        else:
-            # CIDEr is blind to the form of captions, and dips for the first epochs after SCST.
-            self._record(row)
+    def validate_start(self) -> None:
+        """Validate inherited weights as epoch 0, which is kept if no epoch beats it."""
+        if not self.saved.weights:
+            self._record_epoch({"stage": "cross_entropy", "epoch": 0, **self.validate()})
 
     def train(
         self, cross_entropy: CrossEntropyStage, scst: SelfCriticalStage, between: Callable[[], None]
@@ -120,12 +115,14 @@ class Trainer:
         row["learning_rate"] = runner.learning_rate(progress.epoch, progress.step - 1)
         with runner.averaged_weights():
             row |= self.callbacks.validated(self.validate)
-            self._conclude(row | {"seconds": time.monotonic() - started})
+            self._record_epoch(row | {"seconds": time.monotonic() - started})
         # Callbacks see the average. Where there is none, what they do to the weights must last.
         shows_average = runner.averages and self.callbacks.callbacks
         with runner.averaged_weights() if shows_average else contextlib.nullcontext():
             self.callbacks.end_epoch(number, row)
-        progress.epoch = runner.settings.epochs if self._is_cut_short() else progress.epoch + 1
+        progress.epoch = (
+            runner.settings.epochs if self._is_stopped_by_callback() else progress.epoch + 1
+        )
         progress.step, progress.sums, progress.seconds = 0, [0.0, 0.0, 0.0], 0.0
         self._save(runner)
 
@@ -157,24 +154,24 @@ class Trainer:
                     if stopping:
                         raise KeyboardInterrupt(
                             f"Stopped and saved at step {progress.step} of {label}. "
-                            "Run the same command with --resume to go on."
+                            "Run the same command with --resume to continue."
                         )
-                    if self._is_cut_short():
+                    if self._is_stopped_by_callback():
                         return
 
     def _means(self, name: str) -> Row:
-        """Over the steps of this epoch so far."""
+        """Return the means over this epoch's steps so far."""
         loss, accuracy, reward = (total / self.progress.step for total in self.progress.sums)
         other = {"reward": reward} if name == "scst" else {"accuracy": 100 * accuracy}
         return {"loss": loss, **other}
 
-    def _is_cut_short(self) -> bool:
-        """Whether a callback, on any worker, has ended the stage."""
+    def _is_stopped_by_callback(self) -> bool:
+        """Return True if a callback, on any worker, has ended the stage."""
         watched = self.callbacks.callbacks
         return bool(watched) and self.devices.total([bool(self.model.stop_training)])[0] > 0
 
     def _read(self, unread: list[Any], stop: threading.Event, label: str) -> bool:
-        """Move `unread` measures into the epoch's sums. Gives whether any worker must stop."""
+        """Move `unread` measures into the epoch's sums. Returns whether any worker must stop."""
         for measures, reward in unread:
             local = np.sum([measure.numpy() for measure in measures], axis=0, dtype="float64")
             totals = self.devices.total([*map(float, local), reward])
@@ -184,7 +181,7 @@ class Trainer:
             raise self._diverged(f"The loss is not finite by step {self.progress.step} of {label}")
         return self.devices.total([stop.is_set()])[0] > 0
 
-    def _conclude(self, row: Row) -> None:
+    def _record_epoch(self, row: Row) -> None:
         """Record a validated epoch, and keep the model's weights if they are the best so far."""
         if not math.isfinite(row["val_loss"]):
             raise self._diverged("The validation loss is not finite")
@@ -194,7 +191,8 @@ class Trainer:
         if self.devices.from_chief([is_best(row, progress, self.by_loss)])[0] > 0:
             progress.best, progress.stale_epochs = row, 0
             self.best_weights = self.model.get_weights()
-        else:
+        elif progress.best and (progress.best["epoch"] or self.by_loss):
+            # CIDEr dips for the first epochs of fine-tuning, so patience starts once it recovers.
             progress.stale_epochs += 1
         self._record(row)
 
@@ -235,3 +233,46 @@ class Trainer:
         # Either may be empty: a run can move between a float16 GPU and other hardware.
         for variable, value in zip(loss_scaling, saved.loss_scaling, strict=False):
             variable.assign(value)
+
+
+class Refit(Trainer):
+    """A loop with nothing held out. It ends each stage after its epoch in `last_epochs`."""
+
+    def __init__(
+        self, context: TrainingContext, checkpoint_path: Path, last_epochs: Mapping[str, int]
+    ) -> None:
+        super().__init__(context, dict, checkpoint_path, lambda _: None)
+        self.last_epochs = last_epochs
+        self.best_weights = self.best_weights or self.model.get_weights()
+
+    def _is_over(self, name: str, settings: Stage) -> bool:
+        return self.progress.epoch >= self.last_epochs[name]
+
+    def _record_epoch(self, row: Row) -> None:
+        self.best_weights = self.model.get_weights()
+        note(f"{row['stage']} epoch {row['epoch']} of {self.last_epochs[row['stage']]}, on all")
+
+
+@contextlib.contextmanager
+def deferred_stop() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into an event, so that training can save first.
+
+    A second Ctrl-C stops at once. Only the main thread receives signals.
+    """
+    requested = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield requested
+        return
+
+    def request(number: int, frame: object) -> None:
+        if requested.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        requested.set()
+        note("Saving, then stopping. Press Ctrl-C again to stop without saving.")
+
+    previous = [signal.signal(number, request) for number in STOP_SIGNALS]
+    try:
+        yield requested
+    finally:
+        for number, handler in zip(STOP_SIGNALS, previous, strict=True):
+            signal.signal(number, handler)

@@ -1,24 +1,25 @@
-"""What each stage teaches: the references (cross-entropy), or the model's own best tries (SCST)."""
+"""The targets of each stage: the references (cross-entropy), or the model's own captions (SCST)."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from keras_caption.contract import CaptionModel
+from keras_caption.decoding.rules import constraints_for
 from keras_caption.decoding.search import SearchResult, search
 from keras_caption.decoding.settings import Decoding
-from keras_caption.decoding.steering import steering_for
+from keras_caption.metrics import Reward
+from keras_caption.text import END, PAD, tokenize
 from keras_caption.training.batches import Corpus, Shard
 from keras_caption.training.devices import Devices
-from keras_caption.training.rewards import CorpusReward
 from keras_caption.training.settings import SelfCriticalStage
 from keras_caption.training.updater import batch_features_spec
 
 # Captions (B, N, T) and the weight (B, N) of each one's summed token losses.
 Weighted = tuple[np.ndarray, np.ndarray]
-
 # A weighted beam counts as its probability to this power. Under 1, the later beams still teach.
 SHARPNESS = 0.5
 
@@ -34,7 +35,7 @@ class CrossEntropy:
 
 
 class SelfCritical:
-    """LSTNet's Equation 18: search without a tape, and weigh each candidate by its advantage."""
+    """SCST, as in LSTNet's Equation 18: each candidate is weighted by its advantage."""
 
     def __init__(
         self,
@@ -53,7 +54,7 @@ class SelfCritical:
         self.decodings = [Decoding(n_best=stage.count, max_length=max_length, **how)]
         if stage.baseline == "greedy":
             self.decodings.append(Decoding(method="greedy", max_length=max_length))
-        self.steering = steering_for(self.decodings[0], corpus.vocabulary, max_length)
+        self.constraints = constraints_for(self.decodings[0], corpus.vocabulary, max_length)
         signature = [
             batch_features_spec(model, images),
             tf.TensorSpec((images,), tf.int32),
@@ -67,15 +68,15 @@ class SelfCritical:
     ) -> list[SearchResult]:
         # Inference mode, so that batch norms move once a step: in the pass under the tape.
         memory = self.model.encode(features)
-        steering = self.steering._replace(start=starts[:, None])
+        constraints = self.constraints._replace(start=starts[:, None])
         return [
-            search(self.model, memory, how, seeds, self.xla, steering) for how in self.decodings
+            search(self.model, memory, how, seeds, self.xla, constraints) for how in self.decodings
         ]
 
     def choose(
         self, shards: Sequence[Shard], features: Sequence[tf.Tensor], seed: Sequence[int]
     ) -> tuple[list[Weighted], float]:
-        """What each local replica learns from its shard, and their share of the mean reward."""
+        """Search each shard. Return the weighted candidates, and their share of the reward."""
         offset = np.random.default_rng(seed).integers(2**30)
         seeds = [(offset + shard.images).astype("int32") for shard in shards]
         starts = [shard.starts for shard in shards]
@@ -97,7 +98,7 @@ class SelfCritical:
 
 
 def beam_weights(log_probabilities: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """How much each `present` beam (B, N) counts, 1 on average, as in minimum risk training.
+    """Weigh each `present` beam (B, N), 1 on average, as in minimum risk training.
 
     With equal weights, a poor beam is pushed down as hard once it is improbable as before. That
     loss has no floor, and lowering it in the end ruins the model.
@@ -110,10 +111,40 @@ def beam_weights(log_probabilities: np.ndarray, present: np.ndarray) -> np.ndarr
 def advantages(
     rewards: np.ndarray, counts: np.ndarray, baseline: str, greedy_rewards: np.ndarray | None
 ) -> np.ndarray:
-    """`rewards` (B, N) less their baseline, in which each candidate `counts` so much."""
+    """Return `rewards` (B, N) less their baseline, in which each candidate `counts` so much."""
     if baseline == "greedy":
         return rewards - greedy_rewards
     # Summing differences gives exactly zero for equal rewards, where subtracting a mean may not.
     lead = np.sum((rewards[:, :, None] - rewards[:, None]) * counts[:, None], axis=-1)
     rivals = counts.sum(axis=-1, keepdims=True) - counts * (baseline == "leave-one-out")
     return lead / np.maximum(rivals, 1e-9)
+
+
+class CorpusReward(Reward):
+    """A `Reward` against a corpus's references, on standard tokens whatever the model writes."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        cider_weight: float = 1.0,
+        bleu_weight: float = 1.0,
+        count_end: bool = True,
+    ) -> None:
+        super().__init__(corpus.references, cider_weight, bleu_weight, count_end)
+        self.corpus = corpus
+
+    def __call__(self, image_indices: ArrayLike, candidates: ArrayLike) -> np.ndarray:
+        if self.corpus.vocabulary.as_written:
+            candidates = self._standard(np.asarray(candidates))
+        return super().__call__(image_indices, candidates)
+
+    def _standard(self, candidates: np.ndarray) -> np.ndarray:
+        vocabulary = self.corpus.vocabulary
+        rows = [
+            self.corpus.scored_ids(tokenize(vocabulary.decode(ids), vocabulary.mode))
+            + [END] * (END in ids)
+            for ids in candidates.reshape(-1, candidates.shape[-1]).tolist()
+        ]
+        width = max(map(len, rows))
+        padded = np.array([row + [PAD] * (width - len(row)) for row in rows], "int64")
+        return padded.reshape(*candidates.shape[:2], width)

@@ -5,12 +5,12 @@ from typing import Literal, Self
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from keras_caption.decoding.settings import WIDEST_BEAM
+from keras_caption.decoding.settings import MAX_BEAM_SIZE
 from keras_caption.settings import Rate, Settings
 
 
 class Stage(Settings):
-    """What both stages have.
+    """The settings that both stages have.
 
     Attributes:
         epochs: Passes over the training images. 0 skips the stage.
@@ -43,9 +43,11 @@ class Stage(Settings):
 
 
 class CrossEntropyStage(Stage):
-    """Attributes:
-    label_smoothing: The share of each target that is spread over the whole vocabulary.
-    captions_per_image: An image with more than this takes them in turns, epoch by epoch.
+    """The settings of the cross-entropy stage.
+
+    Attributes:
+        label_smoothing: The share of each target that is spread over the whole vocabulary.
+        captions_per_image: An image with more than this takes them in turns, epoch by epoch.
     """
 
     label_smoothing: Rate = 0.0
@@ -53,23 +55,25 @@ class CrossEntropyStage(Stage):
 
 
 class SelfCriticalStage(Stage):
-    """Attributes:
-    candidates: The "beam" search's beams, which count equally as in LSTNet, or by their
-        probability ("weighted-beam"); or independent "sample"s.
-    count: How many for each image.
-    temperature: Of the samples, and so of the policy that is differentiated.
-    dropout: Keep dropout, and batch norms' own statistics, in the pass under the tape. Without
-        them the gradient is that of the very model which found the candidates.
-    baseline: The "mean" reward of an image's candidates, the mean of the others
-        ("leave-one-out"), or the reward of the "greedy" caption.
-    cider_weight: CIDEr-D's weight in the reward.
-    bleu_weight: Per-sentence BLEU-4's.
-    count_end: Count the end token as a word in the reward. Without it captions end badly.
+    """The settings of self-critical sequence training (SCST).
+
+    Attributes:
+        candidates: The "beam" search's beams, which count equally as in LSTNet, or by their
+            probability ("weighted-beam"); or independent "sample"s.
+        count: How many for each image.
+        temperature: Of the samples, and so of the policy that is differentiated.
+        dropout: Keep dropout, and batch norms' own statistics, in the pass under the tape. Without
+            them the gradient is that of the very model which found the candidates.
+        baseline: The "mean" reward of an image's candidates, the mean of the others
+            ("leave-one-out"), or the reward of the "greedy" caption.
+        cider_weight: CIDEr-D's weight in the reward.
+        bleu_weight: Per-sentence BLEU-4's.
+        count_end: Count the end token as a word in the reward. Without it captions end badly.
     """
 
     learning_rate: PositiveFloat = 1e-5
     candidates: Literal["beam", "weighted-beam", "sample"] = "beam"
-    count: int = Field(5, ge=1, le=WIDEST_BEAM)
+    count: int = Field(5, ge=1, le=MAX_BEAM_SIZE)
     temperature: float = Field(1.0, ge=0.01, le=100)
     dropout: bool = True
     baseline: Literal["mean", "leave-one-out", "greedy"] = "mean"
@@ -89,7 +93,7 @@ class SelfCriticalStage(Stage):
 
 
 class Runtime(Settings):
-    """How the work is run.
+    """The settings of precision, compilation and devices.
 
     Attributes:
         precision: "auto" takes the half precision that the hardware has fast units for, if any.

@@ -1,7 +1,7 @@
 """One update of the weights: the only place where gradients are taken.
 
-Both stages minimise a weighted sum of token losses. They differ only in which tokens, and in the
-weights: 1 / tokens for cross-entropy, and advantage / candidates for SCST. Weights are normalised
+Both stages minimize a weighted sum of token losses. They differ only in which tokens, and in the
+weights: 1 / tokens for cross-entropy, and advantage / candidates for SCST. Weights are normalized
 over the whole batch, so the gradients of its shards simply add up.
 """
 
@@ -12,22 +12,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_caption.backbones.augmented import Augmented
-from keras_caption.backbones.trained_blocks import WithBlocks
 from keras_caption.contract import CaptionModel
-from keras_caption.decoding.rules import allowed_logits
+from keras_caption.decoding.rules import Constraints, allowed_logits
 from keras_caption.decoding.settings import Decoding
-from keras_caption.decoding.steering import Steering
-from keras_caption.text import PAD, START
+from keras_caption.text import PAD, START, UNKNOWN
+from keras_caption.training.augmentation import Augmented
 from keras_caption.training.devices import Devices
-from keras_caption.training.losses import teacher_forced, weighted_accuracy, weighted_cross_entropy
 
 # Rounding the token count up to a multiple of this lets kernels be reused between steps.
-TOKEN_GRANULE = 32
+TOKEN_MULTIPLE = 32
 
 
 class TokenBatch(NamedTuple):
-    """What one device learns from in one pass.
+    """The input of one device for one pass.
 
     Attributes:
         features: (B, ...).
@@ -45,11 +42,11 @@ class TokenBatch(NamedTuple):
 
 
 def batch_features_spec(model: CaptionModel, images: int) -> Any:
-    """What a training batch's features are, once they are on a device."""
+    """Return the `tf.TensorSpec` of a training batch's features."""
     features = tf.TensorSpec((images, *model.feature_shape), model.compute_dtype)
-    if not isinstance(model, WithBlocks):
+    if not model.computed_grid_shape:
         return features
-    side, _, channels = model.backbone.grid_shape
+    side, _, channels = model.computed_grid_shape
     windows = tf.TensorSpec((images, side**2, side**2))
     return Augmented(features, windows, tf.TensorSpec((images, channels)))
 
@@ -78,7 +75,7 @@ class Updater:
         capacity: int | None = None,
         label_smoothing: float = 0.0,
         clip_norm: float = 0.0,
-        sampling: tuple[Decoding, Steering] | None = None,
+        sampling: tuple[Decoding, Constraints] | None = None,
         training: bool = True,
     ) -> None:
         self.model, self.optimizer, self.devices = model, optimizer, devices
@@ -114,7 +111,7 @@ class Updater:
         length = self.length or max(int(is_token.sum(axis=-1).max()), 1)
         fit = [(0, 0), (0, 0), (0, max(length - targets.shape[-1], 0))]
         targets, is_token = (np.pad(part, fit)[..., :length] for part in (targets, is_token))
-        count = self.capacity or (is_token.sum() // TOKEN_GRANULE + 1) * TOKEN_GRANULE
+        count = self.capacity or (is_token.sum() // TOKEN_MULTIPLE + 1) * TOKEN_MULTIPLE
         positions = np.argsort(~is_token, axis=None, kind="stable")[:count].astype("int32")
         token_weights = (is_token * weights[..., None]).astype("float32").ravel()[positions]
         return TokenBatch(
@@ -126,7 +123,7 @@ class Updater:
     ) -> list[tf.Tensor]:
         """Learn from `passes`, each with a batch for every local replica.
 
-        Dropout depends only on `seed`, the pass and the replica. Gives each batch's
+        Dropout depends only on `seed`, the pass and the replica. Returns each batch's
         [loss, weighted share of right words], still on its device.
         """
         totals: Any = None
@@ -171,7 +168,7 @@ class Updater:
         return list(map(tf.convert_to_tensor, gradients)), tf.stack([loss, accuracy])
 
     def _penalty(self) -> tf.Tensor:
-        """What regularisers in a user's model add, shared among the batch's shards."""
+        """Return this shard's share of the regularization losses of a user's model."""
         shards = self.devices.replicas * self.devices.runtime.accumulation
         losses = (tf.cast(loss, tf.float32) for loss in self.model.losses)
         return sum(losses, tf.constant(0.0)) / shards
@@ -189,3 +186,50 @@ class Updater:
             factor /= self.devices.replicas  # The optimizer sums them again.
             gradients = [gradient * factor for gradient in whole]
         self.optimizer.apply(gradients, self.model.trainable_weights)
+
+
+def teacher_forced(
+    model: CaptionModel,
+    features: tf.Tensor,
+    targets: tf.Tensor,
+    positions: tf.Tensor,
+    training: bool,
+    starts: tf.Tensor | int = START,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return the float32 logits (P, V) and the words (P,) at `positions` in `targets`.
+
+    `starts` is the token that the captions follow: one for all, or (B,).
+    """
+    first = tf.zeros_like(targets[..., :1]) + tf.reshape(starts, (-1, 1, 1))
+    inputs = tf.concat([first, targets[..., :-1]], axis=-1)
+    memory = model.encode(features, training=training)
+    logits = model.decode_at(memory, inputs, positions, training=training)
+    return tf.cast(logits, tf.float32), tf.gather(tf.reshape(targets, [-1]), positions)
+
+
+def weighted_accuracy(logits: tf.Tensor, words: tf.Tensor, weights: tf.Tensor | float) -> tf.Tensor:
+    """Sum the `weights` of the words that have the highest logit."""
+    is_right = tf.gather(logits, words, batch_dims=1) >= tf.reduce_max(logits, axis=-1)
+    is_right &= words != UNKNOWN  # It can never be written, so guessing it earns nothing.
+    return tf.reduce_sum(tf.cast(is_right, tf.float32) * weights)
+
+
+def weighted_cross_entropy(
+    logits: tf.Tensor, words: tf.Tensor, weights: tf.Tensor | float, smoothing: float = 0.0
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Return the weighted sum of the token losses, and its gradient for `logits` (P, V).
+
+    Written out, the gradient takes a third of the passes over the logits that autodiff makes.
+    """
+    peak = tf.reduce_max(logits, axis=-1)  # (P,)
+    odds = tf.exp(logits - peak[:, None])  # (P, V)
+    total = tf.reduce_sum(odds, axis=-1)
+    weights = tf.ones_like(total) * weights
+    expected = (1 - smoothing) * tf.gather(logits, words, batch_dims=1)
+    gradients = odds * (weights / total)[:, None]
+    if smoothing:
+        expected += smoothing * tf.reduce_mean(logits, axis=-1)
+        gradients -= (weights * smoothing / logits.shape[-1])[:, None]
+    cells = tf.stack([tf.range(tf.shape(words)[0]), words], axis=-1)
+    gradients = tf.tensor_scatter_nd_sub(gradients, cells, weights * (1 - smoothing))
+    return tf.reduce_sum(weights * (peak + tf.math.log(total) - expected)), gradients

@@ -1,4 +1,4 @@
-"""How good the model is on the validation split, measured after each epoch."""
+"""Measure the model on the validation split after each epoch."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from keras_caption.decoding.compiled import CompiledSearch, as_tensors
 from keras_caption.prefetch import mapped
 from keras_caption.text import PAD, UNKNOWN
 from keras_caption.training.batches import Corpus, pad_targets
-from keras_caption.training.losses import teacher_forced, weighted_accuracy, weighted_cross_entropy
-from keras_caption.training.rewards import CorpusReward
+from keras_caption.training.objectives import CorpusReward
 from keras_caption.training.stage import TrainingContext
+from keras_caption.training.updater import teacher_forced, weighted_accuracy, weighted_cross_entropy
 
 
 class Validator:
-    """CIDEr of searched captions, and the loss and word accuracy on the references.
+    """A function that measures CIDEr, and the loss and word accuracy on the references.
 
     With `known_only`, the loss leaves out words that the model has no token for. On little data
     they are many, and their loss rises the longer it trains, however well it learns the rest.

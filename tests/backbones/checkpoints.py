@@ -27,7 +27,7 @@ def save(folder, tensors, config, preprocessor=None):
     return str(folder)
 
 
-def normalise(pixels):
+def normalize(pixels):
     return ((pixels / 255 - MEAN) / STD).transpose(2, 0, 1)
 
 
@@ -98,7 +98,7 @@ class TinyResNet:
             inputs = outputs
 
     def __call__(self, pixels):
-        x = np.maximum(self.stem(normalise(pixels)), 0)
+        x = np.maximum(self.stem(normalize(pixels)), 0)
         x = windows(x, 3, stride=2, pad=1, fill=-np.inf).max((-1, -2))
         for path, shortcut in self.blocks.values():
             y = path[0](x)
@@ -158,7 +158,7 @@ class TinySiglip:
             self.tensors[f"{name}.bias"] = rng.normal(0, 0.3, shape[0])
 
     def __call__(self, pixels):
-        patches = windows(normalise(pixels), self.patch, stride=self.patch, pad=0)
+        patches = windows(normalize(pixels), self.patch, stride=self.patch, pad=0)
         patches = patches.transpose(1, 2, 0, 3, 4).reshape(self.side**2, -1)
         x = self._linear(patches, "embeddings.patch_embedding")
         x = x + self.tensors["embeddings.position_embedding.weight"]
@@ -237,7 +237,7 @@ class TinyViT(TinySiglip):
         self._draw(rng, shapes)
 
     def __call__(self, pixels):
-        patches = windows(normalise(pixels), self.patch, stride=self.patch, pad=0)
+        patches = windows(normalize(pixels), self.patch, stride=self.patch, pad=0)
         patches = patches.transpose(1, 2, 0, 3, 4).reshape(self.side**2, -1)
         x = self._linear(patches, "embeddings.patch_embeddings.projection")
         first, *others = self.tensors["embeddings.position_embeddings"][0]
@@ -272,7 +272,7 @@ class TinyDinov2(TinyViT):
 
 
 def bicubic(values, count):
-    """`count` samples of the cubic Hermite spline with slopes of 0.75 times the neighbours' gap."""
+    """`count` samples of the cubic Hermite spline with slopes of 0.75 times the neighbors' gap."""
     places = (np.arange(count) + 0.5) * len(values) / count - 0.5
     padded = np.pad(values, 2, mode="edge")
     slopes = 0.75 * (padded[2:] - padded[:-2])

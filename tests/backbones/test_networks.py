@@ -7,8 +7,7 @@ from PIL import Image
 from safetensors.numpy import load_file, save_file
 
 from keras_caption import hardware
-from keras_caption.backbones import load_backbone, resolve_backbone
-from keras_caption.backbones.families import patches
+from keras_caption.backbones import load_backbone, patches, resolve_backbone
 from keras_caption.errors import ConfigError
 from tests.backbones.checkpoints import TinyDinov2, TinyResNet, TinySiglip, TinyViT, adaptive_pool
 

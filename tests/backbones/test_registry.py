@@ -1,7 +1,6 @@
 """What every backbone must do, and what one from `register_backbone` is held to."""
 
 import functools
-import json
 import random
 
 import keras
@@ -11,13 +10,11 @@ import tensorflow as tf
 
 import keras_caption as kc
 from keras_caption.backbones import BackboneSpec, load_backbone, registry, resolve_backbone
-from keras_caption.backbones.families import FAMILIES, load_family
-from keras_caption.backbones.pooling import adaptive_average_pool
-from keras_caption.backbones.pretrained import PretrainedFiles
+from keras_caption.backbones.backbone import adaptive_average_pool
+from keras_caption.backbones.spec import FAMILIES, load_family
 from keras_caption.data import demo
 from keras_caption.errors import ConfigError, StorageError
 from keras_caption.features.extraction import extract_features
-from keras_caption.inference.model_file import save_model
 from tests import own_backbone, tiny
 from tests.backbones.checkpoints import TinyDinov2, TinyResNet, TinySiglipPair, TinyViT
 from tests.export.tiny import tiny_member
@@ -26,8 +23,7 @@ TINY = {"resnet": TinyResNet, "siglip": TinySiglipPair, "vit": TinyViT, "dinov2"
 
 
 def is_downloaded(name):
-    entry = registry.backbone_entry(name)
-    return entry.is_built_in and isinstance(entry.build(), PretrainedFiles)
+    return not registry.custom_backbone(name) and bool(resolve_backbone(name).source)
 
 
 EVERY_BACKBONE = [
@@ -35,18 +31,18 @@ EVERY_BACKBONE = [
         pytest.param(name, marks=[pytest.mark.slow] * is_downloaded(name))
         for name in kc.list_backbones()
     ),
-    *(f"tiny {family}" for family, kinds in FAMILIES.items() if kinds),
+    *(f"tiny {family}" for family, (_, kinds) in FAMILIES.items() if kinds),
 ]
 
 
 @pytest.fixture(autouse=True)
 def own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+    monkeypatch.setattr(registry, "_backbones", dict(registry._backbones))
 
 
 @pytest.fixture(scope="module", params=EVERY_BACKBONE)
 def case(request, tmp_path_factory):
-    """The arguments of `resolve_backbone`, the backbone, three pictures and their features."""
+    """The arguments of `resolve_backbone`, the backbone, three images and their features."""
     kind, _, family = request.param.partition(" ")
     name = TINY[family]().save(tmp_path_factory.mktemp("weights")) if family else kind
     arguments = name, 2, family == "siglip"
@@ -74,7 +70,7 @@ def test_features_have_the_stated_shape_and_depend_on_their_picture_alone(case):
 
 def test_a_stored_spec_gives_the_same_features_in_bfloat16(case):
     arguments, backbone, pixels, features = case
-    stored = BackboneSpec.from_dict(json.loads(json.dumps(backbone.spec.to_dict())))
+    stored = BackboneSpec.model_validate_json(backbone.spec.model_dump_json())
     assert stored == resolve_backbone(*arguments)
     assert stored.fingerprint == backbone.spec.fingerprint
     rounded = load_backbone(stored, "bfloat16").features(pixels)
@@ -91,7 +87,7 @@ def test_untrained_blocks_give_the_frozen_features_and_every_weight_a_gradient(c
             resolve_backbone(*arguments, blocks)
         return
     spec = resolve_backbone(*arguments, blocks)
-    assert BackboneSpec.from_dict(json.loads(json.dumps(spec.to_dict()))) == spec
+    assert BackboneSpec.model_validate_json(spec.model_dump_json()) == spec
     assert spec.fingerprint != backbone.spec.fingerprint
     inputs = np.asarray(load_backbone(spec).network(pixels), "float16")
     assert inputs.shape[1:] == spec.shape
@@ -176,7 +172,7 @@ def test_weights_that_differ_from_build_to_build_are_refused():
     [
         (lambda: None, {}, "must give a Keras model, not None"),
         (lambda: 1 / 0, {}, "cannot be built: ZeroDivisionError"),
-        (own_backbone.network, {"image_size": 32}, "fails on pictures of 32 pixels"),
+        (own_backbone.network, {"image_size": 32}, "fails on images of 32 pixels"),
         (keras.layers.GlobalAveragePooling2D, {}, r"one square grid .* not \(3,\)"),
         (lambda: keras.layers.AveragePooling2D((2, 4)), {}, r"not \(14, 7, 3\)"),
         (lambda: keras.layers.Rescaling(np.inf), {}, "not finite"),
@@ -187,9 +183,9 @@ def test_weights_that_differ_from_build_to_build_are_refused():
         (functools.cache(own_backbone.network), {"block_inputs": ["first"]}, "same layers twice"),
         (own_backbone.network, {"name": "siglip"}, "already taken"),
         (own_backbone.network, {"name": "me/mine"}, "cannot name a backbone"),
-        (own_backbone.network, {"image_size": (28, 28)}, "whole number"),
-        (own_backbone.network, {"resampling": "bicubik"}, "Did you mean 'bicubic'"),
-        (own_backbone.network, {"block_inputs": "first"}, "a list of layers' names"),
+        (own_backbone.network, {"image_size": (28, 28)}, "valid integer"),
+        (own_backbone.network, {"resampling": "bicubik"}, "resampling.*bicubic"),
+        (own_backbone.network, {"block_inputs": "first"}, "block_inputs"),
     ],
 )
 def test_a_wrong_builder_is_refused_with_the_cause(build, options, message):
@@ -202,21 +198,21 @@ def test_commands_take_it_from_a_plugin_and_ask_for_one_without(tmp_path, capsys
     plugin, model, picture = (tmp_path / name for name in ("more.py", "model.keras", "a.png"))
     plugin.write_text(
         "import keras, keras_caption as kc\n"
-        "kc.register_backbone('means', summary='Colours', image_size=14)"
+        "kc.register_backbone('means', summary='Colors', image_size=14)"
         "(lambda: keras.layers.AveragePooling2D(2))"
     )
     extract = ["extract", "--data", tiny.copy_of_demo(tmp_path / "d", per_split=1)]
     status, _, errors = tiny.command(capsys, *extract, "--backbone", "means")
     assert status == 2 and "--plugin" in errors
     assert tiny.command(capsys, *extract, "--backbone", "means", "--plugin", plugin)[0] == 0
-    assert "Colours" in tiny.command(capsys, "models", "--plugin", plugin)[1]
+    assert "Colors" in tiny.command(capsys, "models", "--plugin", plugin)[1]
 
-    save_model(model, *tiny_member("merge-lstm", resolve_backbone("means")))
+    tiny_member("merge-lstm", resolve_backbone("means")).save(model)
     demo.draw(demo.scene("a")).save(picture)
     caption = ["caption", picture, "--model", model, "--method", "greedy"]
     assert tiny.command(capsys, *caption, "--plugin", plugin)[0] == 0
     with pytest.raises(ConfigError, match="Leave out --backbone-weights"):
         load_backbone(resolve_backbone("means"), weights=tmp_path)
-    del registry._entries["means"]
+    del registry._backbones["means"]
     status, _, errors = tiny.command(capsys, *caption)
     assert status == 2 and "'means', which is not registered" in errors and "--plugin" in errors

@@ -1,4 +1,4 @@
-"""Where `caption` finds its pictures and puts its results, and the form that they take."""
+"""Where `caption` finds its images and puts its results, and the form that they take."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from keras_caption.cli import caption
-from keras_caption.cli.caption_inputs import find_pictures
+from keras_caption.cli.caption import _find_inputs
 from keras_caption.errors import CaptionError
 from tests import tiny
 
@@ -87,7 +87,7 @@ def test_pictures_that_would_share_a_sidecar_get_none(run):
 
 
 def test_finished_pictures_are_not_even_read(run, monkeypatch):
-    Path("photos/a.png").write_text("no picture")
+    Path("photos/a.png").write_text("no image")
     Path("photos/a.txt").write_text("mine")
     assert run("photos --format sidecar --skip-existing")[0] == 0
     first = written()
@@ -150,7 +150,7 @@ def test_a_results_file_holds_what_would_be_printed(name, form, run):
 
 def test_a_results_file_is_replaced_only_on_request_and_by_results(run):
     Path("a.csv").write_text("mine")
-    Path("broken.png").write_text("no picture")
+    Path("broken.png").write_text("no image")
     assert run("photos --out a.csv")[0] == run("broken.png --out a.csv --overwrite")[0] == 2
     assert written() == {"a.csv": "mine"}
     assert run("broken.png photos --out a.csv --overwrite --format jsonl")[0] == 1
@@ -172,10 +172,10 @@ def test_a_template_is_text_in_a_spreadsheet(run):
         ("--format sidecar --sidecar-extension PNG --overwrite", "cannot end in .PNG"),
         ("--format sidecar --sidecar-extension ../x", "must be like txt"),
         ("--format sidecar --sidecar-extension ''", "must be like txt"),
-        ("--format sidecar --out mine.py", "no folder"),
+        ("--format sidecar --out mine.py", "must be a directory"),
         ("--out photos", "is a folder"),
-        ("--out mine.py/a.csv", "mine.py is no folder"),
-        ("--out mine.py/texts --format sidecar", "mine.py is no folder"),
+        ("--out mine.py/a.csv", "mine.py is not a directory"),
+        ("--out mine.py/texts --format sidecar", "mine.py is not a directory"),
         ("--out texts/", "names a folder"),
         ("--out -", "leave it out"),
         ("--out '' --format sidecar", "leave it out"),
@@ -207,14 +207,14 @@ def test_refusals_come_before_any_output(flags, message, run):
 )
 def test_lists_as_people_make_them(data, monkeypatch):
     pipe(monkeypatch, data)
-    assert list(find_pictures(["-"])) == list(map(Path, PICTURES))
+    assert list(_find_inputs(["-"])) == list(map(Path, PICTURES))
 
 
 def test_a_listed_name_may_hold_any_bytes(monkeypatch):
     name = b" two\nlines \xff.png"
     Path(PICTURES[0]).rename(os.fsdecode(name))
     pipe(monkeypatch, name + b"\0")
-    assert list(map(os.fsencode, find_pictures(["-"]))) == [name]
+    assert list(map(os.fsencode, _find_inputs(["-"]))) == [name]
 
 
 def test_standard_input_that_lists_nothing(run, monkeypatch):

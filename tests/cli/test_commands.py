@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from keras_caption.cli.caption_formats import as_csv, as_jsonl, as_text
+from keras_caption.cli.formats import as_csv, as_jsonl, as_text
 from keras_caption.cli.printing import printable
-from keras_caption.inference.captioner import Candidate
+from keras_caption.inference.options import Candidate
 from tests import tiny
 
 FAST = ("--metrics", "BLEU-4", "CIDEr")
@@ -16,7 +16,7 @@ FAST = ("--metrics", "BLEU-4", "CIDEr")
 
 @pytest.fixture
 def photos(tmp_path, finished_run):
-    """Three pictures in a folder, and the caption of each by its name."""
+    """Three images in a folder, and the caption of each by its name."""
     captions = {}
     for name, one in zip(("a.png", "b c.png", "é.png"), finished_run.details["test"], strict=False):
         shutil.copy(one["path"], tmp_path / name)

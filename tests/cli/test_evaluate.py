@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import keras_caption as kc
-from keras_caption.cli.caption_formats import FORMATS
-from keras_caption.inference.candidates import Candidate, MatchedCandidate
+from keras_caption.cli.formats import FORMATS
+from keras_caption.inference.options import Candidate
 from tests import tiny
 
 CAPTIONS = {
@@ -46,7 +46,7 @@ def evaluate(capsys, flags="", data="refs.csv", subject="--predictions pred.json
 @pytest.mark.parametrize("n_best", [1, 2])
 @pytest.mark.parametrize("form", ["text", "jsonl", "csv", "coco"])
 def test_the_output_of_caption_is_scored(capsys, form, n_best, match):
-    found = functools.partial(MatchedCandidate, match=0.5) if match else Candidate
+    found = functools.partial(Candidate, match=0.5 if match else None)
     results = (
         (Path(name), [found(caption, -1.0), found("a worse one", -2.0)][:n_best])
         for name, caption in CAPTIONS.items()
@@ -109,7 +109,7 @@ def test_a_made_split_is_mentioned_only_where_it_is_used(capsys):
         assert "published" not in output + errors
     test = kc.load_dataset("refs.csv").split("test")
     write(references, {example.id: "a dog" for example in test})
-    assert "The split was made here" in evaluate(capsys)[1]
+    assert "The split is automatic" in evaluate(capsys)[1]
     assert "hash" in evaluate(capsys, "--split test")[2]
 
 

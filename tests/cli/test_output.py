@@ -30,10 +30,14 @@ def one_captioner(finished_run):
     captioner = finished_run.captioner()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(caption, "captioner_from", lambda _: captioner)
-        patch.setattr(captioner, "_attention_maps", lambda *_: {"encoder": np.ones((1,) * 5)})
-        patch.setattr("keras_caption.reports.attention_files.figures", lambda _: {"image": None})
         patch.setattr(
-            "keras_caption.reports.attention_files.write_figure",
+            captioner.backend, "_attention_maps", lambda *_: {"encoder": np.ones((1,) * 5)}
+        )
+        patch.setattr(
+            "keras_caption.reports.attention.Attention.figures", lambda _: {"image": None}
+        )
+        patch.setattr(
+            "keras_caption.reports.attention.write_figure",
             lambda path, _: path.write_text("map"),
         )
         yield
@@ -128,7 +132,7 @@ def test_no_escape_reaches_the_terminal(monkeypatch, capsys):
     assert shown.replace("\n", "").isprintable()
 
 
-OUTPUTS = ["photos/a.txt", "maps/a.image.png", "maps/a.image.pdf"]
+MAPS = ["maps/a.image.png", "maps/a.image.pdf"]
 NAMES = [
     f"{folder}/{name}"
     for folder in ("photos", "maps", "maps/deep")
@@ -149,10 +153,13 @@ def test_caption_leaves_other_files_as_they_were(files, overwrite):
             Path(path).write_bytes(content)
         for flag in ("--format=sidecar", "--attention=maps"):
             main(["caption", "photos", flag, *["--overwrite"] * overwrite])
+        # The sidecar is the one that training reads. A new a.txt must not hide an a.caption.
+        own = [f"photos/{name}" for name in ("a.png.txt", "a.txt") if f"photos/{name}" in files]
+        outputs = MAPS + (own[:1] or ["photos/a.txt"] * ("photos/a.caption" not in files))
         found = {path.as_posix() for path in Path().rglob("*") if path.is_file()}
-        assert found == {*files, *OUTPUTS, "photos/a.png"}
+        assert found == {*files, *outputs, "photos/a.png"}
         changed = {path for path in files if Path(path).read_bytes() != files[path]}
-        assert changed == (files.keys() & OUTPUTS if overwrite else set())
+        assert changed == (files.keys() & outputs if overwrite else set())
 
 
 def test_overwrite_never_replaces_an_image_or_follows_a_link(tmp_path, monkeypatch):

@@ -6,11 +6,11 @@ from keras_caption.data import Dataset, Example
 from keras_caption.data.results import results_json
 from keras_caption.experiments.run_folder import Run
 from keras_caption.files import write_json
-from keras_caption.inference.evaluation import evaluate_captions
+from keras_caption.inference.evaluation import _score
 from keras_caption.metrics import FAST_METRICS
 from keras_caption.recipes.recipe import Recipe
 from keras_caption.recipes.resolving import merged
-from keras_caption.reports import comparison_page, run_page
+from keras_caption.reports import pages
 
 IMAGES = 60
 
@@ -23,8 +23,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_charts(monkeypatch):
     """They are slow, and are tested with the reports."""
-    monkeypatch.setattr(comparison_page, "comparison_charts", lambda *_: {})
-    monkeypatch.setattr(run_page, "run_charts", lambda _: {})
+    monkeypatch.setattr(pages, "as_svg", lambda _: {})
 
 
 @pytest.fixture(scope="session")
@@ -51,8 +50,8 @@ def make_run(dataset):
             known = chance.sample(examples, round(skill * len(examples)) + seed % 2)
             captions = [e.captions[0] if e in known else f"a {e.id[:-4]}" for e in examples]
             captions = [inputs.get("says", caption) for caption in captions]
-            scored[split] = evaluate_captions(
-                dataset, split, examples, captions, "beam 3", FAST_METRICS, inputs.get("mode")
+            scored[split] = _score(
+                dataset, split, examples, captions, "beam 3", FAST_METRICS, inputs.get("mode"), None
             )
         write_json(run.path / "predictions.json", results_json(examples, captions))
         run.write_recipe(

@@ -116,14 +116,14 @@ def test_spice_categories_are_shown_and_a_missing_score_is_not_zero(pair):
 
 
 def test_spice_categories_get_p_values_on_the_images_that_have_them(pair):
-    colours = np.random.default_rng(0).random((2, 9))
-    for run, values in zip(pair, colours, strict=True):
+    colors = np.random.default_rng(0).random((2, 9))
+    for run, values in zip(pair, colors, strict=True):
         details = run.details["test"]
         for image, value in zip(details[5:], values, strict=False):
             image["scores"]["SPICE Color"] = value
         run.write("details.json", {"test": details})
     table = str(kc.compare(pair)).partition("SPICE's subcategories: p-values.")[2]
-    assert f"| lstnet  | transformer | {stats.ttest_rel(*colours).pvalue:.2g} " in table
+    assert f"| lstnet  | transformer | {stats.ttest_rel(*colors).pvalue:.2g} " in table
 
 
 @pytest.mark.parametrize("says", ["a dog1 sees", "nothing known"])
@@ -144,7 +144,7 @@ def test_collapsed_models_are_called_so(make_run, says):
     [
         ({"official_splits": True, "limited": True}, 60, "Only a subset"),
         ({"official_splits": False}, 60, "Only a subset"),  # As release 0.1.0 wrote it.
-        ({"official_splits": False}, None, "The split was made here"),
+        ({"official_splits": False}, None, "The split is automatic"),
     ],
 )
 def test_a_subset_is_not_called_a_made_split(make_run, recorded, limit, cause):
@@ -203,7 +203,7 @@ def test_failed_images_are_named_with_status_1(pair, make_run, capsys):
         ("a b --seeds 2", "'seeds' cannot be set"),
         ("a b --set text.mode=words", "'text' cannot be set"),
         ("a b/predictions.json --set scoring.test=false", "'scoring.test' cannot be set"),
-        ("a b --baseline lstm", "no variant"),
+        ("a b --baseline lstm", "not a variant"),
         ("a b/../a", "given twice"),
         ("a copy", "same recipe and seed"),
         ("x=a x=b", "differ in more than the seed"),

@@ -6,7 +6,7 @@ import pytest
 
 import keras_caption as kc
 from keras_caption.comparison.study import Study
-from keras_caption.comparison.variants import resolve_variants
+from keras_caption.comparison.sweep import resolve_variants
 from keras_caption.errors import ConfigError, DataError
 from tests import tiny
 

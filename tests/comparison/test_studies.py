@@ -11,12 +11,13 @@ from keras_caption.comparison.study import (
     read_study,
     study_of_models,
 )
-from keras_caption.comparison.variants import resolve_variants, resumed_variants
+from keras_caption.comparison.sweep import resolve_variants, resumed_variants
 from keras_caption.errors import CaptionError
 from keras_caption.experiments.run_folder import Run
 from keras_caption.progress import CaptionWarning
-from keras_caption.recipes.resolving import list_recipes, resolve_recipe
-from keras_caption.training.optimizers import learning_rates
+from keras_caption.recipes.resolving import list_recipes
+from keras_caption.training.stage import learning_rates
+from tests.tiny import recipe_of
 
 # For each study: its rows in the paper, the options that they vary, and what they all have.
 TABLES = {
@@ -71,7 +72,7 @@ def test_the_study_of_backbones_varies_the_features_alone():
 
 @pytest.mark.parametrize("name", ["paper-coco", "paper-flickr8k", "paper-flickr30k"])
 def test_lstnet_recipes_follow_the_papers_calendar(name):
-    recipe = resolve_recipe(name, {})
+    recipe = recipe_of(name, {})
     rates = [*learning_rates(recipe.cross_entropy, 1), *learning_rates(recipe.scst, 1)]
     starts = {1: 2.5e-5, 2: 5e-5, 3: 7.5e-5, 4: 1e-4, 10: 2e-5, 12: 4e-6}
     starts |= {19: 5e-6, 35: 2.5e-6, 40: 5e-7, 45: 2.5e-7, 50: 5e-8}
@@ -83,7 +84,7 @@ def test_lstnet_recipes_follow_the_papers_calendar(name):
 
 
 def test_the_merge_recipe_has_none_of_the_laptop_defaults():
-    recipe = resolve_recipe("paper-merge", {})
+    recipe = recipe_of("paper-merge", {})
     assert recipe.cross_entropy.optimizer == "rmsprop"
     assert learning_rates(recipe.cross_entropy, 1) == pytest.approx(1e-3)
     assert (recipe.scst.epochs, recipe.architecture["dropout"], recipe.text.min_count) == (0, 0, 1)
@@ -115,7 +116,7 @@ def test_a_comparison_goes_on_with_the_defaults_that_it_was_started_with():
 
     earlier = {"architecture.hidden_width": 40, "scst.epochs": 17, "cross_entropy.epochs": 4}
     earlier |= {"model": "transformer", "data": "flickr8k", "seed": 1, "scoring.test": False}
-    Run("out/begun/seed-1").start(resolve_recipe(None, earlier), {"train checksum": ""}, {})
+    Run("out/begun/seed-1").start(recipe_of(None, earlier), {"train checksum": ""}, {})
     with pytest.warns(CaptionWarning) as caught:
         recipes = resumed_variants(study, changes, today, Path("out"))
     assert {

@@ -12,10 +12,9 @@ from scipy import stats
 from keras_caption.comparison.outcomes import outcome_of_run
 from keras_caption.comparison.verdicts import judge
 from keras_caption.metrics import METRICS
-from keras_caption.reports.comparison_page import comparison_page
-from keras_caption.reports.latex import as_latex
-from keras_caption.reports.tables import as_csv, as_markdown
-from keras_caption.text.escaping import latex_text, markdown_text
+from keras_caption.reports.latex import as_latex, latex_text
+from keras_caption.reports.pages import comparison_page
+from keras_caption.reports.tables import as_csv, as_markdown, markdown_text
 
 AWKWARD = '=1+2, "a|b" & <i>50%</i>\n\\input{x}\x1b'
 
@@ -44,16 +43,16 @@ def compiled(tables):
 
 @pytest.fixture
 def with_spice(make_run):
-    """A summary with every metric, and scipy's p-value for the images that name a colour."""
-    colours, variants = np.random.default_rng(0).random((2, 9)), {}
-    for name, values in zip(["transformer", "lstnet"], colours, strict=True):
+    """A summary with every metric, and scipy's p-value for the images that name a color."""
+    colors, variants = np.random.default_rng(0).random((2, 9)), {}
+    for name, values in zip(["transformer", "lstnet"], colors, strict=True):
         variants[name] = [outcome_of_run(make_run(f"{name}{n}", name, n), "test") for n in (0, 1)]
         for outcome in variants[name]:
             outcome.summary["scores"].update(dict.fromkeys({*METRICS} - {"CIDEr"}, 22.6))
             outcome.summary["spice_categories"] = {"Color": 12.93}
             for image, value in zip(outcome.images.values(), values, strict=False):
                 image["scores"]["SPICE Color"] = value
-    return judge("LSA or not", variants, None), stats.ttest_rel(*colours).pvalue
+    return judge("LSA or not", variants, None), stats.ttest_rel(*colors).pvalue
 
 
 @pytest.fixture

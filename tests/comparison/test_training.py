@@ -82,17 +82,17 @@ def models_and_graphs():
 
 
 def test_callbacks_watch_each_run_and_may_not_steer():
-    def watchers(name, seed):
+    def listed(name, seed):
         return [histories.setdefault((name, seed), keras.callbacks.History())]
 
     histories, arguments = {}, {"settings": TINY, "split": "val", "out": "out"}
     with pytest.raises(ConfigError, match="EarlyStopping would change what is compared"):
         kc.compare("study.yaml", callbacks=[keras.callbacks.EarlyStopping()], **arguments)
-    result = kc.compare("study.yaml", callbacks=watchers, **arguments)
+    result = kc.compare("study.yaml", callbacks=listed, **arguments)
     for name, [run] in result.runs.items():
         assert histories[name, 0].history["val_loss"] == [run.history[0]["val_loss"]]
     with pytest.raises(ConfigError, match="'callbacks' cannot be set"):
-        kc.compare(["out/narrow", "out/wide"], callbacks=watchers)
+        kc.compare(["out/narrow", "out/wide"], callbacks=listed)
 
 
 def test_a_study_grows_seed_by_seed_and_never_trains_twice(started, capsys):
@@ -173,7 +173,7 @@ def test_an_interruption_says_how_to_go_on(monkeypatch):
         raise KeyboardInterrupt("Run the same command with --resume to go on.")
 
     monkeypatch.setattr(sweep.Experiment, "run", interrupt)
-    with pytest.raises(KeyboardInterrupt, match=r"bigram, seed 0\. The same command goes on"):
+    with pytest.raises(KeyboardInterrupt, match=r"bigram, seed 0\. The same command continues"):
         kc.compare(models=["bigram"], settings=TINY)
 
 

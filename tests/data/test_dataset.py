@@ -1,4 +1,4 @@
-"""Finding examples and their pictures."""
+"""Finding examples and their images."""
 
 import dataclasses
 

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.progress import verbosity
-from keras_caption.text.decoding import read_json, read_text
-from keras_caption.text.json_values import MAX_JSON_DEPTH
+from keras_caption.text_files import MAX_JSON_DEPTH, read_json, read_text
 
 WESTERN = "name: “Größe” of a café – 5 €\nsecond line\n"
 

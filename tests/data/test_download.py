@@ -124,6 +124,6 @@ def test_an_archive_cannot_write_outside_its_folder(server, monkeypatch, tmp_pat
     data = zipped({name.format(tmp_path): ""})
     monkeypatch.setitem(ARCHIVES, TEXT, data)
     monkeypatch.setitem(download.SHA256, TEXT, hashlib.sha256(data).hexdigest())
-    folder = download.fetch_flickr8k(with_pictures=False)
+    folder = download.fetch_flickr8k(with_images=False)
     [written] = tmp_path.rglob("out.txt")
     assert folder / "Flickr8k_text" in written.parents

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from keras_caption.cli import main
-from keras_caption.cli.data_options import add_data_arguments, data_options_from, dataset_from
+from keras_caption.cli.common import add_data_arguments, data_options_from, dataset_from
 from keras_caption.data import DataOptions
 from keras_caption.progress import verbosity
 

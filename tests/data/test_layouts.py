@@ -36,7 +36,7 @@ FLICKR8K = {
         'b.jpg#0\tA closing one "\n'
         "c.jpg#0\tA cat , asleep\n"
         "d.jpg#0\tIn no list\n"
-        "e.jpg.1#0\tNever had a picture\n"
+        "e.jpg.1#0\tNever had an image\n"
     ),
     "Flickr8k_text/Flickr8k.lemma.token.txt": "a.jpg#0\tStop say sign\n",
     "Flickr8k_text/ExpertAnnotations.txt": "a.jpg\tb.jpg#0\t1\t1\t2\n",
@@ -215,7 +215,7 @@ def test_sidecars(folder_of):
         "c.jpg.txt": "The JPEG",
         "c.png.txt": "The PNG",
         "empty.txt": "",
-        "lost.txt": "A caption with no picture",
+        "lost.txt": "A caption with no image",
         "0001.json": '{"url": "0001.png", "caption": "metadata"}',
     }
     pictures = ["0001.png", "a.b.jpg", "a.jpg", "a.png", "c.jpg", "c.png", "empty.jpg", "bare.jpg"]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_caption.data import SPLITS, Dataset, Example
-from keras_caption.data.limits import Limit, merged_data, subset
+from keras_caption.data.options import Limit, merged_data, subset
 
 SIZES = {"train": 6, "val": 3, "test": 2}
 MIXED = [(split, n) for n in range(6) for split in SPLITS if n < SIZES[split]]

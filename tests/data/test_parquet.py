@@ -14,13 +14,14 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import keras_caption as kc
+from keras_caption import checksums
 from keras_caption.cli import main
-from keras_caption.data.readers import parquet_file, parquet_pictures
+from keras_caption.data.readers import parquet_file
 from keras_caption.errors import ConfigError, DataError, StorageError
 
 
-def png(colour):
-    Image.new("RGB", (4, 4), colour).save(buffer := io.BytesIO(), "PNG")
+def png(color):
+    Image.new("RGB", (4, 4), color).save(buffer := io.BytesIO(), "PNG")
     return buffer.getvalue()
 
 
@@ -35,7 +36,7 @@ def parquet(rows, **options):
     return buffer.getvalue()
 
 
-def row(content, path=None, caption="a plain colour", **more):
+def row(content, path=None, caption="a plain color", **more):
     return {"image": {"bytes": content, "path": path}, "caption": caption, **more}
 
 
@@ -130,7 +131,7 @@ def test_a_caption_stays_with_its_bytes_and_ids_ignore_the_order(load, cells):
 
 
 def test_names_and_ids(load):
-    assert load([row(RED, "x/red.png"), row(RED)]).find("red").captions == ("a plain colour",) * 2
+    assert load([row(RED, "x/red.png"), row(RED)]).find("red").captions == ("a plain color",) * 2
     assert load([row(RED, image_id=7)]).examples[0].id == "7"
     assert load([row(RED, "image.png", filename="red.png")]).examples[0].id == "red.png"
     assert load([row(RED, label="mine")], image_column="label").examples[0].id == "mine"
@@ -218,12 +219,12 @@ def test_a_folder_that_is_not_one_data_set(folder_of, names, message):
 def test_text_annotations_come_first_unless_parquet_is_asked_for(folder_of, text):
     folder = folder_of(text | {"a.png": RED, "00000.parquet": parquet([row(BLUE)])})
     assert contents(kc.load_dataset(folder)) == {RED: ("from the text",)}
-    assert contents(kc.load_dataset(folder, format="parquet")) == {BLUE: ("a plain colour",)}
+    assert contents(kc.load_dataset(folder, format="parquet")) == {BLUE: ("a plain color",)}
 
 
 def test_options_are_obeyed_or_refused(load, tmp_path):
     rows = [{"before": RED, "after": BLUE, "en": "a red wall", "de": "eine rote Wand"}]
-    with pytest.raises(DataError, match="several columns of pictures: 'before', 'after'"):
+    with pytest.raises(DataError, match="several columns of images: 'before', 'after'"):
         load(rows)
     with pytest.raises(DataError, match="several columns that could be captions"):
         load(rows, image_column="after")
@@ -277,13 +278,13 @@ def test_too_many_rows(load, monkeypatch):
 
 
 def test_pictures_are_unpacked_once_when_needed_and_mended(file_of, cache, monkeypatch):
-    monkeypatch.setattr(parquet_pictures, "SETTLED_SECONDS", -1)
+    monkeypatch.setattr(checksums, "SETTLED_SECONDS", -1)
     file = file_of(parquet([row(RED), row(BLUE)]), "d.parquet")
     listed = kc.load_dataset(file, need_images=False)
     assert not any(example.path.exists() for example in listed.examples)
     assert kc.load_dataset(file) == listed and set(contents(listed)) == {RED, BLUE}
     with monkeypatch.context() as patch:
-        patch.delattr(parquet_file.ParquetFile, "pictures")
+        patch.delattr(parquet_file.ParquetFile, "images")
         assert kc.load_dataset(file) == listed
 
     listed.examples[0].path.write_bytes(b"")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_caption.decoding.compiled import USUAL_BATCH, CompiledSearch
+from keras_caption.decoding.compiled import MIN_PADDED_BATCH, CompiledSearch
 from keras_caption.decoding.rules import allowed_logits
 from keras_caption.decoding.search import search
 from keras_caption.decoding.settings import Decoding
@@ -186,4 +186,4 @@ def test_xla_is_given_few_shapes():
     for count in (2, 7, 1, 16, 50, 3, 49):
         tables = random_tables(count, seed=count)
         np.testing.assert_array_equal(compiled(tables).tokens, plain(tables).tokens)
-    assert sizes == [USUAL_BATCH, USUAL_BATCH, 1, USUAL_BATCH, 50, 50, 50]
+    assert sizes == [MIN_PADDED_BATCH, MIN_PADDED_BATCH, 1, MIN_PADDED_BATCH, 50, 50, 50]

@@ -3,8 +3,8 @@ import pytest
 import scipy
 import tensorflow as tf
 
-from keras_caption.decoding.ranking import BLOCK, log_normaliser, top_words
 from keras_caption.decoding.rules import IMPOSSIBLE
+from keras_caption.decoding.search import BLOCK, log_normalizer, top_words
 from tests.layers.weights import assert_close, normal
 
 
@@ -22,7 +22,7 @@ def _compiled(logits, count):
 
 
 @pytest.mark.parametrize("scale", [0, 1, 200])
-def test_the_normaliser_is_log_sum_exp(scale):
+def test_the_normalizer_is_log_sum_exp(scale):
     logits = scale * normal(3, 2, 1000)
     logits[..., 0] = -np.inf
-    assert_close(log_normaliser(logits), scipy.special.logsumexp(logits, -1, keepdims=True))
+    assert_close(log_normalizer(logits), scipy.special.logsumexp(logits, -1, keepdims=True))

@@ -6,7 +6,7 @@ import yaml
 from keras_caption.decoding.settings import with_method
 from keras_caption.errors import ConfigError
 from keras_caption.progress import CaptionWarning
-from keras_caption.recipes.resolving import resolve_recipe
+from tests.tiny import recipe_of
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,8 @@ from keras_caption.recipes.resolving import resolve_recipe
 def test_settings_choose_their_method_over_a_greedy_recipe(given, method, tmp_path):
     (tmp_path / "r.yaml").write_text(yaml.dump({"extends": "paper-merge", "decoding": given}))
     dotted = {f"decoding.{name}": value for name, value in given.items()}
-    expected = resolve_recipe("paper-merge", {}).decoding.model_dump() | given | {"method": method}
-    for recipe in (resolve_recipe("paper-merge", dotted), resolve_recipe(tmp_path / "r.yaml", {})):
+    expected = recipe_of("paper-merge", {}).decoding.model_dump() | given | {"method": method}
+    for recipe in (recipe_of("paper-merge", dotted), recipe_of(tmp_path / "r.yaml", {})):
         assert recipe.decoding.model_dump() == expected
 
 
@@ -40,10 +40,10 @@ def test_settings_choose_their_method_over_a_greedy_recipe(given, method, tmp_pa
 )
 def test_settings_that_no_method_obeys_are_refused(given, message):
     with pytest.raises(ConfigError, match=message):
-        resolve_recipe(None, {"decoding": given})
+        recipe_of(None, {"decoding": given})
 
 
 def test_a_later_method_replaces_an_earlier_one_and_the_saved_recipe_still_runs():
-    saved = resolve_recipe("paper-coco", {"decoding.method": "greedy"}).decoding.model_dump()
+    saved = recipe_of("paper-coco", {"decoding.method": "greedy"}).decoding.model_dump()
     with pytest.warns(CaptionWarning, match="beam_size has no effect"):
         assert with_method(saved) == saved | {"method": "greedy", "beam_size": 5}

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from keras_caption.decoding.compiled import CompiledSearch
+from keras_caption.decoding.rules import constraints_for
 from keras_caption.decoding.settings import Decoding
-from keras_caption.decoding.steering import steering_for
 from keras_caption.errors import ConfigError
 from keras_caption.text import START, Vocabulary, tokenize
 from tests.decoding.table_model import (
@@ -30,7 +30,7 @@ def wide_search():
 
 
 @pytest.mark.parametrize(
-    ("steering", "prefix", "banned"),
+    ("constraints", "prefix", "banned"),
     [
         ({}, (), set()),
         ({"prefix": "A dog"}, (A, DOG), set()),
@@ -38,8 +38,8 @@ def wide_search():
         ({"prefix": "runs", "ban": "a"}, (RUNS,), {A}),
     ],
 )
-def test_one_graph_finds_the_best_captions_that_obey(wide_search, steering, prefix, banned):
-    tokens, scores = wide_search(TABLES, None, Decoding(beam_size=128, n_best=6, **steering))
+def test_one_graph_finds_the_best_captions_that_obey(wide_search, constraints, prefix, banned):
+    tokens, scores = wide_search(TABLES, None, Decoding(beam_size=128, n_best=6, **constraints))
     for table, rows, found_scores in zip(TABLES, tokens, scores, strict=True):
         expected = [
             caption
@@ -83,11 +83,11 @@ def test_a_prefix_is_said_by_every_method_and_may_repeat_itself(method):
 )
 def test_what_cannot_be_obeyed_is_refused(settings, message):
     with pytest.raises(ConfigError, match=message):
-        steering_for(Decoding(**settings), VOCABULARY, 9)
+        constraints_for(Decoding(**settings), VOCABULARY, 9)
 
 
 def test_a_search_without_a_vocabulary_does_not_ignore_words():
-    with pytest.raises(ConfigError, match="steering"):
+    with pytest.raises(ConfigError, match="constraints"):
         run_search(TABLES, ban=["dog"])
 
 

@@ -58,7 +58,7 @@ def test_a_worse_scst_leaves_the_cross_entropy_model(tmp_path, monkeypatch):
     run = tiny.experiment(tmp_path).run()
     assert run.metrics["best"]["stage"] == "cross_entropy"
     paths = run.model_path, tmp_path / "checkpoints/best-cross-entropy.keras"
-    np.testing.assert_equal(*(load_model(path)[1].get_weights() for path in paths))
+    np.testing.assert_equal(*(load_model(path).get_weights() for path in paths))
 
 
 @pytest.mark.parametrize(
@@ -162,12 +162,13 @@ def test_imported_features_need_no_pictures_and_refuse_them(tmp_path, capsys):
     assert json.loads(output) == run.metrics["test"]
 
 
-def test_fine_tuning_keeps_what_was_learnt_and_adds_words(finished_run, tmp_path):
+def test_fine_tuning_keeps_what_was_learned_and_adds_words(finished_run, tmp_path):
     data = tiny.copy_of_demo(tmp_path / "data", lambda example: [f"behold {example.captions[0]}"])
     frozen = tiny.SETTINGS | QUICK | {"cross_entropy.learning_rate": 1e-9, "text.as_written": False}
     arguments = {"data": data, "init_from": finished_run.path, "out": tmp_path / "run"}
     run = kc.Experiment(settings=frozen, **arguments).run()
-    (old, parent), (new, child) = load_model(finished_run.model_path), load_model(run.model_path)
+    parent, child = load_model(finished_run.model_path), load_model(run.model_path)
+    old, new = parent.model_spec, child.model_spec
     assert new.vocabulary.words == (*old.vocabulary.words, "behold")
     assert new.backbone == old.backbone
     kept = child.classifier.kernel.numpy()[:, :-1]
@@ -229,7 +230,7 @@ def test_the_average_is_validated_and_kept_but_not_trained_on(tmp_path, monkeypa
     average = biases[0]
     for bias in biases[1:]:
         average = 0.75 * average + 0.25 * bias
-    np.testing.assert_allclose(load_model(run.model_path)[1].classifier.bias, average, atol=1e-6)
+    np.testing.assert_allclose(load_model(run.model_path).classifier.bias, average, atol=1e-6)
     assert run.history[1]["loss"] == pytest.approx(finished_run.history[1]["loss"])
 
 

@@ -1,4 +1,5 @@
 import shutil
+import zipfile
 from unittest import mock
 
 import numpy as np
@@ -6,18 +7,16 @@ import pytest
 
 import keras_caption as kc
 from keras_caption.comparison.study import study_of_models
-from keras_caption.comparison.variants import resolve_variants
+from keras_caption.comparison.sweep import resolve_variants
 from keras_caption.errors import ConfigError
-from keras_caption.experiments import tailoring
-from keras_caption.experiments.fine_tuning import inherit_weights
-from keras_caption.experiments.new_words import Origins, translated, with_capitals
-from keras_caption.experiments.preparation import prepare_data
-from keras_caption.inference.evaluation import features_for
+from keras_caption.experiments import fine_tuning
+from keras_caption.experiments.embedding_init import EmbeddingInit, with_capitals, with_translations
+from keras_caption.features.extraction import extract_features
 from keras_caption.inference.model_file import load_model
 from keras_caption.recipes.yaml_files import dump_yaml, read_yaml
 from keras_caption.text import END, SPECIAL_COUNT, UNKNOWN, Vocabulary
 from keras_caption.training.batches import Corpus
-from keras_caption.training.epochs import kept_epochs
+from keras_caption.training.history import kept_epochs
 from keras_caption.training.validation import Validator
 from tests import tiny
 from tests.experiments.test_resuming import interrupted
@@ -83,7 +82,7 @@ def test_more_pictures_get_fewer_epochs_and_at_last_the_default_recipe(tuning, m
     few, more = recipe(50), recipe(400)
     assert 8 > few.cross_entropy.epochs / more.cross_entropy.epochs > 1
     assert (few.select_by, more.select_by) == ("loss", "cider")
-    monkeypatch.setattr(tailoring, "SMALL_DATA", 399)
+    monkeypatch.setattr(fine_tuning, "SMALL_DATA", 399)
     default = kc.Experiment("own", settings=FAST).recipe
     assert (recipe(400).cross_entropy, recipe(400).scst) == (default.cross_entropy, default.scst)
 
@@ -110,7 +109,7 @@ def test_scst_alone_keeps_its_recipe_and_the_saved_models_form(tuning, house_run
 
 
 def test_a_vocabulary_that_cannot_be_had_is_refused(tuning, tmp_path):
-    with pytest.raises(ConfigError, match="cuts captions into other tokens"):
+    with pytest.raises(ConfigError, match="tokenizes captions differently"):
         tuning("chinese", {"text.vocabulary": "extend"}, out=tmp_path).run()
     with pytest.raises(ConfigError, match="needs a saved model"):
         kc.Experiment(settings={"text.vocabulary": "extend"})
@@ -127,10 +126,8 @@ def test_a_study_fine_tunes_as_train_does(tuning):
 
 
 def inherited(experiment, parent_path):
-    parent_spec, parent = load_model(parent_path)
-    data = prepare_data(experiment.recipe, parent_spec)
-    inherit_weights(parent, child := data.model_spec.build(), data.origins)
-    return parent_spec.vocabulary, parent, data.model_spec.vocabulary, child
+    parent = load_model(parent_path)
+    return parent.model_spec.vocabulary, parent, experiment.vocabulary, experiment.create_model()
 
 
 def test_capitals_and_styles_start_from_what_the_model_knows(tuning, finished_run):
@@ -159,8 +156,10 @@ def test_a_fresh_word_starts_as_what_the_saved_model_says_of_its_pictures():
     parent = mock.Mock(vocabulary=old, model_specs=[mock.Mock()])
     parent.search.return_value = [[mock.Mock(caption=caption)] for caption in said]
     corpus = Corpus([None] * 4, [[words] for words in written], new, 5)
-    origins = translated(Origins.plain(len(old), len(new), 4), parent, corpus, mock.Mock())
-    rows = origins.rows(np.eye(len(old)), np.zeros((len(new), len(old))))
+    embedding_init = with_translations(
+        EmbeddingInit.plain(len(old), len(new), 4), parent, corpus, mock.Mock()
+    )
+    rows = embedding_init.rows(np.eye(len(old)), np.zeros((len(new), len(old))))
     assert old.tokens(rows[new.encode(["собака", "кошка", "бежит"])].argmax(1)) == [
         "dog",
         "cat",
@@ -179,7 +178,7 @@ def test_another_script_keeps_the_encoder_and_none_of_the_words(tuning, finished
     assert not after[SPECIAL_COUNT:].any()
 
 
-def test_a_house_style_is_learnt_and_shown_beside_the_start(house_run, finished_run, capsys):
+def test_a_house_style_is_learned_and_shown_beside_the_start(house_run, finished_run, capsys):
     details, metrics = house_run.details, house_run.metrics
     assert {image["caption"] for image in details["test"]} == {"Photo: Circle, outdoors."}
     started = finished_run.captioner().caption([image["path"] for image in details["test"]])
@@ -221,9 +220,9 @@ def test_the_loss_that_selects_leaves_out_unknown_words(tuning, finished_run, tm
     data = tiny.copy_of_demo(tmp_path / "data", reword, per_split=2)
     run = tuning(data=data, settings={"cross_entropy.epochs": 1}, out=tmp_path / "run").run()
     captioner, val = finished_run.captioner(), kc.load_dataset(data).split("val")
-    (store,), _ = features_for(captioner, val)
+    store, _ = extract_features(val, *captioner.backend.backbone_specs())
     targets = [*captioner.vocabulary.encode(["a", "zebra", "circle"]), END]
-    _, model = load_model(finished_run.model_path)
+    model = load_model(finished_run.model_path)
     inputs = np.tile([1, *targets[:-1]], (2, 1, 1))
     logits = np.asarray(model((store.read(val).astype("float32"), inputs)))[:, 0]
     losses = np.log(np.exp(logits).sum(-1)) - logits[:, range(4), targets]
@@ -242,7 +241,7 @@ def test_a_refit_learns_the_held_out_pictures_and_changes_nothing_else(tuning, t
     _, shown, notes = tiny.command(capsys, "train", "--out", run.path, "--resume", "--refit")
     assert "on all 36 images" in notes and str(run.refit_path) in shown
     assert notes.count(", on all\n") == metrics["best"]["epoch"]
-    assert "held" in load_model(run.refit_path)[0].vocabulary.words
+    assert "held" in load_model(run.refit_path).model_spec.vocabulary.words
     assert "held" not in run.captioner().vocabulary.words
     assert (run.metrics, run.model_path.read_bytes(), run.recipe.refit) == (metrics, model, True)
 
@@ -257,11 +256,32 @@ def test_a_stopped_fine_tuning_or_refit_ends_as_an_unbroken_one(
     interrupted(monkeypatch, tuning(settings=settings, out=tmp_path / "stopped"), step)
     resumed = kc.Experiment(out=tmp_path / "stopped", resume=True).run()
     assert tiny.outcome(resumed) == tiny.outcome(whole)
-    np.testing.assert_equal(*(load_model(r.refit_path)[1].get_weights() for r in (whole, resumed)))
+    np.testing.assert_equal(*(load_model(r.refit_path).get_weights() for r in (whole, resumed)))
+
+
+@pytest.mark.parametrize("is_retired_starter", [False, True])
+def test_a_stopped_fine_tuning_needs_no_parent(
+    tuning, house_run, finished_run, tmp_path, monkeypatch, is_retired_starter
+):
+    parent = shutil.copy(finished_run.model_path, tmp_path / "parent.keras")
+    run, settings = kc.Run(tmp_path / "run"), {"cross_entropy.epochs": 12}
+    interrupted(monkeypatch, tuning(settings=settings, init_from=parent, out=run.path), 3)
+    if is_retired_starter:  # Such a run has no copy of its parent, and the package only a spec.
+        with zipfile.ZipFile(run.parent_path) as archive:
+            (tmp_path / "starter-flickr8k.json").write_bytes(archive.read("keras_caption.json"))
+        run.parent_path.unlink()
+        run.write_recipe(run.recipe.model_copy(update={"init_from": "starter-flickr8k"}))
+        monkeypatch.setattr(fine_tuning, "STARTER_MODEL", tmp_path / "model.keras")
+    parent.unlink()
+    resumed = kc.Experiment(out=run.path, resume=True).run()
+    assert tiny.outcome(resumed) == tiny.outcome(house_run)
+    assert resumed.metrics["before"] == (
+        None if is_retired_starter else house_run.metrics["before"]
+    )
 
 
 def test_a_refit_repeats_the_epochs_that_led_to_the_best():
-    scores = {"cross_entropy": [99, 10, 30, 20], "scst": [None, 35, 40, 38]}
+    scores = {"cross_entropy": [25, 10, 30, 20], "scst": [None, 35, 40, 38]}
     history = [
         {"stage": stage, "epoch": epoch, "val_cider": cider, "val_loss": 1}
         for stage in scores

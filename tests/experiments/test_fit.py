@@ -59,9 +59,7 @@ def test_a_model_is_fitted_scored_and_saved(name, tmp_path, capsys):
     model.save(tmp_path / "model.keras")
     status, out, _ = tiny.command(capsys, "caption", test[0].path, "--model", tmp_path / "4.keras")
     assert status == 0 and captions[0] in out
-    np.testing.assert_equal(
-        load_model(tmp_path / "model.keras")[1].get_weights(), model.get_weights()
-    )
+    np.testing.assert_equal(load_model(tmp_path / "model.keras").get_weights(), model.get_weights())
     with pytest.raises(StorageError, match="exists already"):
         model.save(tmp_path / "model.keras", overwrite=False)
 
@@ -97,9 +95,7 @@ def test_the_model_of_a_fine_tuning_experiment_has_the_saved_weights(finished_ru
     model = tiny.experiment(
         None, {"text.as_written": False}, init_from=finished_run.path
     ).create_model()
-    np.testing.assert_equal(
-        model.get_weights(), load_model(finished_run.model_path)[1].get_weights()
-    )
+    np.testing.assert_equal(model.get_weights(), load_model(finished_run.model_path).get_weights())
 
 
 @pytest.mark.parametrize(
@@ -138,7 +134,7 @@ def test_a_builder_that_asks_for_the_vocabulary_gets_it_in_training_and_loading(
     model.save(tmp_path / "model.keras")
     assert "vocabulary" not in experiment.recipe.architecture
     assert experiment.vocabulary.decode([model.red]) == "red"
-    assert load_model(tmp_path / "model.keras")[1].red == model.red
+    assert load_model(tmp_path / "model.keras").red == model.red
     assert Reader.from_config(model.get_config()).red == model.red
     with pytest.raises(ConfigError, match="reads the vocabulary"):
         kc.create_model("reader", 9)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from keras_caption import Run, load_dataset
 from keras_caption.errors import StorageError
 from keras_caption.experiments.run_folder import RUN_FILES, default_run
-from keras_caption.experiments.running import Runner
+from keras_caption.experiments.runner import Runner
 from tests import tiny
 
 NEVER_OURS = [

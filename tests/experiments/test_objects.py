@@ -14,7 +14,7 @@ from keras.optimizers import SGD, Adam
 import keras_caption as kc
 from keras_caption.data import Dataset, Example
 from keras_caption.errors import ConfigError, DataError
-from keras_caption.experiments import finishing
+from keras_caption.experiments import runner
 from keras_caption.inference.model_file import load_model
 from keras_caption.models.registry import entry_of
 from keras_caption.progress import CaptionWarning
@@ -28,7 +28,7 @@ STEPS = 3
 
 @pytest.fixture(autouse=True)
 def no_report(monkeypatch):
-    monkeypatch.setattr(finishing, "write_run_report", lambda *_: None)
+    monkeypatch.setattr(runner, "write_run_report", lambda *_: None)
 
 
 def experiment(out=None, settings=None, model="own", **arguments):
@@ -91,7 +91,7 @@ def test_callbacks_see_both_stages_as_one_fit_and_change_nothing(tmp_path, finis
         for key in kept.keys() - {"stage", "epoch", "seconds"}:
             assert row[key] == ("NA" if kept[key] is None else str(kept[key]))
     assert list(tmp_path.glob("board/validation/events.*"))
-    best, kept = (load_model(path)[1] for path in (tmp_path / "best.keras", run.model_path))
+    best, kept = (load_model(path) for path in (tmp_path / "best.keras", run.model_path))
     np.testing.assert_equal(best.get_weights(), kept.get_weights())
 
 
@@ -114,7 +114,7 @@ def test_an_instance_is_trained_in_place_on_a_dataset_with_an_optimizer(tmp_path
 
     arguments |= {"data": data, "backbone": "patches", "optimizer": SGD(5.0)}
     run = experiment(tmp_path / "a", model=model, **arguments).run()
-    saved = load_model(run.model_path)[1]
+    saved = load_model(run.model_path)
     for ours, kept, theirs in zip(model.weights, saved.weights, twin.weights, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
         np.testing.assert_equal(np.array(ours), np.array(kept))
@@ -249,7 +249,7 @@ def test_what_gives_way_is_named():
     [
         ({"captions": "a dog"}, "must be a list of strings"),
         ({"split": "validation"}, "one of train, val, test"),
-        ({"path": np.zeros((2, 2, 3))}, "name the picture's file"),
+        ({"path": np.zeros((2, 2, 3))}, "name the image's file"),
         ({"id": "1"}, "2 examples have the id '1'"),
     ],
 )

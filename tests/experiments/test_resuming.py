@@ -194,7 +194,7 @@ def test_damaged_and_newer_checkpoints_are_refused(tmp_path, finished_run, monke
         with pytest.raises(StorageError, match="damaged"):
             Checkpoint.load(path)
     with monkeypatch.context() as patch:
-        patch.setattr("keras_caption.training.checkpoint.FORMAT_VERSION", 2)
+        patch.setattr("keras_caption.training.checkpoint.FORMAT_VERSION", 3)
         Checkpoint().save(path)
     with pytest.raises(StorageError, match=r"format 2.*Upgrade"):
         Checkpoint.load(path)

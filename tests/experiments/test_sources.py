@@ -6,7 +6,6 @@ import pytest
 
 import keras_caption as kc
 from keras_caption.errors import CaptionError
-from keras_caption.experiments.preparation import prepare_data
 from tests import tiny
 
 STYLED = tiny.NO_SCST | {"cross_entropy.epochs": 12, "data.style": "plain"}
@@ -50,13 +49,13 @@ def test_a_users_own_model_learns_each_sources_style(run, picture, capsys):
 
 
 def test_fine_tuning_goes_on_in_the_saved_style_or_adds_one(run, tmp_path):
-    parent = run.captioner().model_specs[0]
+    parent = run.captioner()
     for style, styles in [
         (None, ("plain", "shop", "verse")),
         ("new", (*parent.vocabulary.styles, "new")),
     ]:
-        recipe = tiny.experiment(tmp_path, {"data.style": style}, init_from=run.path).recipe
-        child = prepare_data(recipe, parent).model_spec
+        tuning = tiny.experiment(tmp_path, {"data.style": style}, data="demo", init_from=run.path)
+        child = tuning.create_model().model_spec
         assert (child.vocabulary.styles, child.decoding.style) == (styles, style or "plain")
 
 
@@ -80,14 +79,14 @@ def test_what_the_main_data_holds_out_is_not_trained_on(tmp_path):
     held_out, namesake = demo.split("val")[0], demo.split("test")[0]
     rows = [
         (f"all/{held_out.file_name}", held_out.captions[0].upper(), "train"),
-        (namesake.file_name, "another picture by that name", "train"),
+        (f"all/{held_out.file_name}", "leaked", "train"),
+        (namesake.file_name, "another image by that name", "train"),
         ("v.png", "its own validation caption", "val"),
     ]
     source = {"source": str(tiny.write_table(tmp_path, rows)), "text_only": True}
-    data = prepare_data(tiny.experiment(tmp_path / "run", {"sources": [source]}).recipe, None)
-    assert [example.file_name for example in data.training(is_text=True)] == [namesake.file_name]
-    assert "validation" not in data.model_spec.vocabulary.words
-    assert data.model_spec.vocabulary.styles == ()
+    vocabulary = tiny.experiment(tmp_path / "run", {"sources": [source]}).vocabulary
+    assert {"another", "validation", "leaked"} & set(vocabulary.words) == {"another"}
+    assert vocabulary.styles == ()
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import zipfile
 from unittest import mock
 
 import keras
@@ -13,7 +12,7 @@ import keras_caption as kc
 from keras_caption.backbones import load_backbone, resolve_backbone
 from keras_caption.errors import ConfigError, StorageError
 from keras_caption.export.exporting import export
-from keras_caption.inference.model_file import MEMBER, load_model, save_model
+from keras_caption.inference.model_file import load_model
 from keras_caption.training.stage import StageRunner
 from tests import own_backbone, own_model, tiny  # noqa: F401 - two register themselves
 from tests.backbones.checkpoints import TinyDinov2, TinyResNet, TinySiglipPair
@@ -47,13 +46,9 @@ def run(experiment, tmp_path_factory):
     return experiment(tmp_path_factory.mktemp("run"), BLOCKS | AUGMENTED).run()
 
 
-def format_of(path):
-    with zipfile.ZipFile(path) as archive:
-        return json.loads(archive.read(MEMBER))["format_version"]
-
-
 def assert_trained_and_captions_as_in_training(run):
-    model_spec, model = load_model(run.model_path)
+    model = load_model(run.model_path)
+    model_spec = model.model_spec
     trained, published = model.blocks, model_spec.build().blocks
     assert not any(map(np.array_equal, trained.trainable_weights, published.trainable_weights))
     assert all(map(np.array_equal, trained.non_trainable_weights, published.non_trainable_weights))
@@ -66,10 +61,9 @@ def assert_trained_and_captions_as_in_training(run):
     return captioner, val
 
 
-def test_the_saved_model_holds_the_trained_blocks(run, finished_run):
+def test_the_saved_model_holds_the_trained_blocks(run):
     assert [row["stage"] for row in run.history][-1] == "scst"
     assert_trained_and_captions_as_in_training(run)
-    assert (format_of(run.model_path), format_of(finished_run.model_path)) == (3, 2)
 
 
 @slow
@@ -112,7 +106,7 @@ def test_the_blocks_learn_at_their_own_rate(how, experiment, tmp_path):
     if how == "recipe":
         changes = {"warmup_epochs": 0, "averaging": 0, "weight_decay": 0}
         planned = experiment(tmp_path, settings | {"cross_entropy": changes})
-        _, after = load_model(planned.run().model_path)
+        after = load_model(planned.run().model_path)
     else:
         planned = experiment(None, settings)
         after, optimizer = planned.create_model(), keras.optimizers.Adam(0.03)
@@ -144,7 +138,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(run, experiment, tmp_path):
 
 def test_fine_tuning_keeps_trained_blocks_and_their_number(run, experiment):
     child = experiment(None, init_from=run.model_path).create_model()
-    _, parent = load_model(run.model_path)
+    parent = load_model(run.model_path)
     np.testing.assert_equal(child.blocks.get_weights(), parent.blocks.get_weights())
     for count in (0, 2):
         more = {"features.trainable_blocks": count}
@@ -172,19 +166,22 @@ def test_a_study_compares_frozen_with_trained_blocks(backbones, tmp_path):
     settings = tiny.SETTINGS | SMALL | tiny.QUICK
     shared = {"backbone": backbones["resnet"], "settings": settings, "seeds": 1}
     runs = kc.compare([study], out=tmp_path / "out", **shared).runs
-    assert [format_of(runs[name][0].model_path) for name in variants] == [2, 3]
+    assert [load_model(runs[n][0].model_path).model_spec.trainable_blocks for n in variants] == [
+        0,
+        1,
+    ]
 
 
 def test_a_saved_model_takes_its_frozen_part_from_a_copy(tmp_path):
     spec = resolve_backbone(TinyResNet().save(tmp_path / "old"), 2, trainable_blocks=2)
-    model_spec, model = tiny_member("merge-lstm", spec)
-    save_model(tmp_path / "model.keras", model_spec, model)
+    model = tiny_member("merge-lstm", spec)
+    model.save(tmp_path / "model.keras")
     shutil.move(tmp_path / "old", tmp_path / "new")
     with pytest.raises(StorageError, match="is missing"):
         kc.Captioner.load(tmp_path / "model.keras")
     captioner = kc.Captioner.load(tmp_path / "model.keras", backbone_weights=tmp_path / "new")
     np.testing.assert_equal(
-        captioner.model.members[0].blocks.get_weights(), model.blocks.get_weights()
+        captioner.backend.model.members[0].blocks.get_weights(), model.blocks.get_weights()
     )
     assert load_backbone(spec, weights=tmp_path / "new").spec.shape == (18, 18, 4)
 

@@ -100,7 +100,7 @@ def test_a_run_starts_from_the_vectors_and_its_model_needs_no_file(red, tmp_path
     settings["text.embeddings"].unlink()
     captioner = kc.Captioner.load(run.path)
     [index] = captioner.vocabulary.encode(["red"])
-    table = captioner.model.members[0].embedding.get_weights()[0]
+    table = captioner.backend.model.members[0].embedding.get_weights()[0]
     np.testing.assert_allclose(table[index], vector, atol=1e-6)
     assert run.metrics["embeddings"] == {"words": len(captioner.vocabulary.words), "found": 1}
 

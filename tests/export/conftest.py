@@ -2,7 +2,6 @@ import pytest
 
 from keras_caption.data import demo
 from keras_caption.inference.captioner import Captioner
-from keras_caption.inference.model_file import save_model
 from tests.export.tiny import tiny_member
 
 
@@ -15,7 +14,7 @@ def captioner():
 @pytest.fixture(scope="session")
 def model_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("run") / "model.keras"
-    save_model(path, *tiny_member("merge-lstm"))
+    tiny_member("merge-lstm").save(path)
     return path
 
 

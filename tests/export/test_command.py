@@ -16,7 +16,7 @@ def test_flags_reach_the_export_and_its_sidecar(model_file, photos, tmp_path, ca
     assert "--overwrite" in capsys.readouterr().err
 
     assert main([*arguments, "--overwrite", "--check", str(photos[0].parent)]) == 0
-    assert "the Python caption for 3 of 3 pictures" in capsys.readouterr().out
+    assert "the Python caption for 3 of 3 images" in capsys.readouterr().out
     assert sorted(one.name for one in out.parent.iterdir()) == [out.name, f"{out.name}.json"]
     about = json.loads(out.with_suffix(".tflite.json").read_text())
     assert (about["format_version"], about["image_size"]) == (1, 56)
@@ -34,7 +34,7 @@ def test_with_no_file_the_starter_is_exported(tmp_path, monkeypatch):
     exported = []
 
     def export(captioner, *arguments, **options):
-        exported.extend(captioner.model_specs)
+        exported.extend(captioner.backend.model_specs)
         raise ExportError("That is far enough.")
 
     monkeypatch.setattr("keras_caption.export.exporting.export", export)

@@ -121,8 +121,8 @@ def test_a_registered_backbone_converts(form, photos, tmp_path):
 
 @pytest.mark.parametrize("form", ["onnx", "litert"])
 def test_int8_shrinks_the_file_and_keeps_the_scores(form, photos, tmp_path):
-    model_spec, model = tiny_member("merge-lstm", text_units=256)
-    captioner = Captioner([(model_spec, model)])
+    model = tiny_member("merge-lstm", text_units=256)
+    captioner = Captioner(model)
     exported = export(captioner, form, tmp_path / "out", int8=True, check=photos, method="greedy")
     assert exported.path.stat().st_size < 2 * model.count_params()
     assert all(one.scores_within(0.02) for one in exported.checked)

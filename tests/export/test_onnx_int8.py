@@ -25,7 +25,7 @@ def features(model, pixels):
 
 
 def test_siglip_is_fused_stays_near_and_ignores_its_batch(tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_int8, "FEWEST_WORTH_SHRINKING", 100)
+    monkeypatch.setattr(onnx_int8, "MIN_QUANTIZED_SIZE", 100)
     backbone = load_backbone(resolve_backbone(TinySiglip().save(tmp_path / "weights"), grid=2))
 
     def network(pixels):
@@ -38,7 +38,7 @@ def test_siglip_is_fused_stays_near_and_ignores_its_batch(tmp_path, monkeypatch)
     )
     pixels = np.random.default_rng(0).integers(0, 256, (3, 26, 26, 3), np.uint8)
     expected = features(model, pixels)
-    onnx_int8.quantise(model, BACKBONE_SCOPE)
+    onnx_int8.quantize(model, BACKBONE_SCOPE)
     counts = Counter(node.op_type for node in model.graph.node)
     assert (counts["MatMulInteger"], counts["LayerNormalization"], counts["Gelu"]) == (4, 4, 2)
     found = features(model, pixels)
@@ -56,7 +56,7 @@ def test_no_pair_of_weights_can_saturate_16_bits():
 
 @pytest.mark.slow
 def test_only_the_backbone_of_an_export_multiplies_in_integers(photos, tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_int8, "FEWEST_WORTH_SHRINKING", 100)
+    monkeypatch.setattr(onnx_int8, "MIN_QUANTIZED_SIZE", 100)
     backbone = resolve_backbone(TinySiglip().save(tmp_path / "weights"), grid=2)
     captioner = Captioner([tiny_member("lstnet", backbone)])
     exported = export(captioner, "onnx", tmp_path / "out", int8=True, check=photos)

@@ -1,7 +1,6 @@
 """What is refused, and what is left on disk. A stand-in format keeps conversions out of it."""
 
 import contextlib
-import dataclasses
 import errno
 import sys
 
@@ -10,9 +9,9 @@ import pytest
 
 from keras_caption.backbones import resolve_backbone
 from keras_caption.errors import ConfigError, ExportError, ImageError, StorageError
-from keras_caption.export.check import Checked, require_agreement
-from keras_caption.export.exporting import FORMATS, export
-from keras_caption.inference.captioner import Candidate, Captioner
+from keras_caption.export.exporting import FORMATS, Checked, export, require_agreement
+from keras_caption.inference.captioner import Captioner
+from keras_caption.inference.options import Candidate
 from keras_caption.text import END
 from tests.export.tiny import RELEASED_SIDECAR, tiny_member
 
@@ -74,8 +73,8 @@ def test_a_failed_conversion_leaves_nothing(
         ("mute", "out", "out", True, "out is in the way"),
         ("mute", "out.json", "out", True, "out.json is in the way"),
         ("savedmodel", "out/keras_caption.json", "out", True, "out is in the way"),
-        ("savedmodel", "out/thesis.tex", "out", True, "is no savedmodel export"),
-        ("mute", "out/thesis.tex", "out", True, "is no mute export"),
+        ("savedmodel", "out/thesis.tex", "out", True, "is not a savedmodel export"),
+        ("mute", "out/thesis.tex", "out", True, "is not a mute export"),
         ("mute", "out.json/thesis.tex", "out", True, "out.json is in the way"),
         ("mute", "model.keras", "model.keras", True, "cannot be called"),
         ("mute", "file", "file/out", False, "Cannot write"),
@@ -108,10 +107,10 @@ def test_bad_options_are_refused(form, options, refusal, message, captioner, tmp
     [(None, "imported features"), (resolve_backbone("patches", grid=3), "share one backbone")],
 )
 def test_a_model_needs_exactly_one_backbone(backbone, message, tmp_path):
-    model_spec, model = tiny_member("merge-lstm")
-    other = dataclasses.replace(model_spec, backbone=backbone)
+    model = tiny_member("merge-lstm")
+    other = model.model_spec.model_copy(update={"backbone": backbone}).build()
     with pytest.raises(ConfigError, match=message):
-        export(Captioner([(model_spec, model), (other, model)]), "mute", tmp_path / "out")
+        export(Captioner([model, other]), "mute", tmp_path / "out")
 
 
 @pytest.mark.parametrize(

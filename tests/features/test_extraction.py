@@ -9,7 +9,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from keras_caption.backbones import checksums, resolve_backbone
+from keras_caption import checksums
+from keras_caption.backbones import resolve_backbone
 from keras_caption.cli import main
 from keras_caption.data.dataset import Example
 from keras_caption.errors import DataError
@@ -18,11 +19,11 @@ from keras_caption.features.extraction import extract_features
 from keras_caption.progress import verbosity
 from tests.backbones.checkpoints import TinyResNet
 
-SPEC = dataclasses.replace(resolve_backbone("patches"), channels=3)
+SPEC = resolve_backbone("patches").model_copy(update={"channels": 3})
 
 
 class PixelBackbone:
-    """Its features are the 7x7 picture itself, so a test knows what every row must hold."""
+    """Its features are the 7x7 image itself, so a test knows what every row must hold."""
 
     def __init__(self):
         self.loads = self.views = 0
@@ -202,7 +203,7 @@ def test_the_command_exits_with_1_until_a_bad_image_is_repaired(tmp_path, capsys
     photos = tmp_path / "photos"
     for one in draw(photos, 4):
         one.path.with_suffix(".txt").write_text("some noise")
-    (photos / "2.png").write_bytes(b"no picture")
+    (photos / "2.png").write_bytes(b"no image")
     command = ["extract", "--data", str(photos), "--backbone", TinyResNet().save(tmp_path / "net")]
 
     assert main([*command, "--quiet"]) == 1

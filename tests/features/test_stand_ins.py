@@ -2,14 +2,14 @@ import numpy as np
 from scipy import sparse
 
 from keras_caption.data import Example
-from keras_caption.features.stand_ins import RIDGE, StandIns, ridge
+from keras_caption.features.synthetic import RIDGE, SyntheticFeatures, ridge
 
-COLOURS, SHAPES = ["red", "green", "blue"], ["ball", "box", "cone"]
-MEANINGS = dict(zip(COLOURS + SHAPES, np.eye(6), strict=True))
+COLORS, SHAPES = ["red", "green", "blue"], ["ball", "box", "cone"]
+MEANINGS = dict(zip(COLORS + SHAPES, np.eye(6), strict=True))
 
 
 class Pictures:
-    """Each word of a picture's id raises one channel. The cells differ by noise."""
+    """Each word of an image's id raises one channel. The cells differ by noise."""
 
     shape, identity = (2, 2, 6), "pictures"
 
@@ -19,9 +19,9 @@ class Pictures:
     def read(self, examples, mirrored=None):
         return np.stack([self._grid(*example.id.split()) for example in examples]).astype("float16")
 
-    def _grid(self, colour, shape, number):
+    def _grid(self, color, shape, number):
         noise = np.random.default_rng(int(number)).normal(0, 0.05, self.shape)
-        return 3 + MEANINGS[colour] + MEANINGS[shape] + noise
+        return 3 + MEANINGS[color] + MEANINGS[shape] + noise
 
 
 def example(name, split):
@@ -43,11 +43,15 @@ def test_each_prediction_is_that_of_a_fit_without_its_row():
 
 
 def test_a_text_gets_the_features_of_a_pairing_that_no_picture_has():
-    pairs = [(c, s) for c in COLOURS for s in SHAPES if (c, s) != ("red", "cone")] * 20
-    pictured = {example(f"{c} {s} {n}", "train"): [["a", c, s]] for n, (c, s) in enumerate(pairs)}
+    pairs = [(c, s) for c in COLORS for s in SHAPES if (c, s) != ("red", "cone")] * 20
+    with_images = {
+        example(f"{c} {s} {n}", "train"): [["a", c, s]] for n, (c, s) in enumerate(pairs)
+    }
     new, unheard = example("new", "text"), example("unheard", "text")
-    store = StandIns(Pictures(), pictured, {new: [["a", "red", "cone"]], unheard: [["zebra"]]})
-    real = next(iter(pictured))
+    store = SyntheticFeatures(
+        Pictures(), with_images, {new: [["a", "red", "cone"]], unheard: [["zebra"]]}
+    )
+    real = next(iter(with_images))
     picture, stand_in, blind = store.read([real, new, unheard])
     np.testing.assert_array_equal(picture, Pictures().read([real])[0])
     wanted = 3 + MEANINGS["red"] + MEANINGS["cone"]

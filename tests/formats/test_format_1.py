@@ -27,8 +27,8 @@ def in_a_copy(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["lstnet", "merge-attn-after"])
 def test_a_model_gives_its_captions_and_its_checkpoint_fits(name):
-    model_spec, model = load_model(Path(name, "model.keras"))
-    found = kc.Captioner([(model_spec, model)]).candidates(sorted(Path("data").glob("test-*")))
+    model = load_model(Path(name, "model.keras"))
+    found = kc.Captioner(model).candidates(sorted(Path("data").glob("test-*")))
     expected = [[caption, pytest.approx(score, abs=1e-3)] for caption, score in EXPECTED[name]]
     assert [[best.caption, best.score] for (best,) in found] == expected
     saved = Checkpoint.load(kc.Run(name).checkpoint_path)

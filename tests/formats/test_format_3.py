@@ -6,7 +6,6 @@
 import contextlib
 import json
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,8 @@ import pytest
 
 from keras_caption.backbones import resolve_backbone
 from keras_caption.decoding.settings import Decoding
-from keras_caption.inference.model_file import ModelSpec, load_model, save_model
+from keras_caption.inference.model_file import load_model
+from keras_caption.inference.model_spec import ModelSpec
 from keras_caption.text import Vocabulary
 from tests import own_model  # noqa: F401 - it registers the model
 from tests.backbones.checkpoints import TinyDinov2, TinyResNet, TinySiglipPair
@@ -30,19 +30,27 @@ def logits_of(model):
 
 @pytest.mark.parametrize("name", TOWERS)
 def test_a_model_with_trained_blocks_gives_its_logits(name):
-    _, model = load_model(FORMAT_3 / name / "model.keras", backbone_weights=FORMAT_3 / name)
+    model = load_model(FORMAT_3 / name / "model.keras", backbone_weights=FORMAT_3 / name)
     expected = json.loads((FORMAT_3 / name / "expected.json").read_text())
     assert logits_of(model) == pytest.approx(expected, abs=1e-4)
 
 
 def write_sample(name):
     spec = resolve_backbone(TOWERS[name]().save(Path(name).absolute()), 2, name == "siglip", 1)
-    model_spec = ModelSpec("own", {"width": 4}, spec.shape, 4, Vocabulary("ab"), spec, Decoding())
+    model_spec = ModelSpec(
+        name="own",
+        architecture={"width": 4},
+        feature_shape=spec.shape,
+        max_length=4,
+        vocabulary=Vocabulary("ab"),
+        backbone=spec,
+        decoding=Decoding(),
+    )
     model, rng = model_spec.build(), np.random.default_rng(0)
     for weight in model.trainable_weights:
         weight.assign_add(rng.normal(0, 0.1, weight.shape))
-    elsewhere = replace(spec, name="/backbone", source="/backbone")
-    save_model(Path(name, "model.keras"), replace(model_spec, backbone=elsewhere), model)
+    elsewhere = spec.model_copy(update={"name": "/backbone", "source": "/backbone"})
+    model_spec.model_copy(update={"backbone": elsewhere}).save(Path(name, "model.keras"), model)
     Path(name, "expected.json").write_text(json.dumps(logits_of(model)) + "\n")
 
 

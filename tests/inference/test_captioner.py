@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import os
 import shutil
@@ -71,7 +70,7 @@ def test_a_wrong_decoding_keyword_gets_a_suggestion(captioner):
 def test_new_numbers_trace_no_new_graph(captioner, tested, monkeypatch):
     path = tested[0]["path"]
     captions = {captioner.caption(path, method="sample")}
-    monkeypatch.setattr(captioner.model, "encode", lambda *_: pytest.fail("traced again"))
+    monkeypatch.setattr(captioner.backend.model, "encode", lambda *_: pytest.fail("traced again"))
     for seed in range(4):
         numbers = {"temperature": 2.0 + seed, "top_p": 1 - seed / 10, "top_k": 5 * seed}
         captions.add(captioner.caption(path, seed=seed, min_length=seed + 1, **numbers))
@@ -79,9 +78,9 @@ def test_new_numbers_trace_no_new_graph(captioner, tested, monkeypatch):
 
 
 def test_a_model_saved_as_greedy_obeys_the_settings_of_other_methods(finished_run):
-    model_spec, model = load_model(finished_run.model_path)
-    saved = dataclasses.replace(model_spec, decoding=Decoding(method="greedy"))
-    greedy = kc.Captioner([(saved, model)])
+    model = load_model(finished_run.model_path)
+    model.model_spec = model.model_spec.model_copy(update={"decoding": Decoding(method="greedy")})
+    greedy = kc.Captioner(model)
     assert greedy.decoding(n_best=1).describe() == "greedy"
     assert greedy.decoding(beam_size=5).describe() == "beam 5"
     assert greedy.decoding(n_best=4).describe() == "beam 4"
@@ -102,7 +101,7 @@ def test_an_empty_list_is_not_the_starter():
 def test_xla_follows_the_setting_on_a_gpu(finished_run, monkeypatch):
     members = [load_model(finished_run.model_path)]
     monkeypatch.setattr("keras_caption.hardware.gpus", lambda: [{"compute_capability": (7, 5)}])
-    assert [kc.Captioner(members, xla=xla).xla for xla in ("auto", False)] == [True, False]
+    assert [kc.Captioner(members, xla=xla).backend.xla for xla in ("auto", False)] == [True, False]
     with pytest.raises(ConfigError, match="xla must be"):
         kc.Captioner(members, xla="no")
 
@@ -141,12 +140,11 @@ def test_another_backend_is_refused_from_python():
 def test_an_ensemble_needs_one_vocabulary(finished_run, tested):
     twins = kc.Captioner.load([finished_run.model_path] * 2)
     assert twins.caption(tested[0]["path"]) == tested[0]["caption"]
-    model_spec, model = load_model(finished_run.model_path)
-    other = dataclasses.replace(
-        model_spec, vocabulary=Vocabulary(model_spec.vocabulary.words[::-1])
-    )
+    model = load_model(finished_run.model_path)
+    reversed_words = Vocabulary(model.model_spec.vocabulary.words[::-1])
+    other = model.model_spec.model_copy(update={"vocabulary": reversed_words}).build()
     with pytest.raises(ConfigError, match="same vocabulary"):
-        kc.Captioner([(model_spec, model), (other, model)])
+        kc.Captioner([model, other])
 
 
 def rewritten(source, path, member, change):
@@ -177,7 +175,7 @@ def described(**changes):
         (MEMBER, described(max_length=-1), "max_length"),
         (MEMBER, described(max_length=10**8), "max_length"),
         (MEMBER, described(feature_shape=[7, 7, -1]), "feature_shape"),
-        (MEMBER, described(feature_shape=[7, 7, 10**7]), "its backbone gives"),
+        (MEMBER, described(feature_shape=[7, 7, 10**7]), "The backbone gives"),
         (MEMBER, described(feature_shape=[7, 7, 10**7], backbone=None), "too large"),
         (MEMBER, described(feature_shape=[300, 300, 1], backbone=None), "too large"),
         (MEMBER, described(architecture={"width": -1}), "weights do not fit"),

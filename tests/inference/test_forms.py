@@ -2,8 +2,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import ConfigError
-from keras_caption.inference.forms import Form
+from keras_caption.inference.options import Candidate, CaptionOptions
+from keras_caption.settings import validated
+
+
+def formatted(caption, **fields):
+    options = validated(CaptionOptions, {"decoding": Decoding(), "n_best": 1} | fields)
+    return options.format([Candidate(caption, 0)])[0].caption
 
 
 @pytest.mark.parametrize(
@@ -22,22 +29,22 @@ from keras_caption.inference.forms import Form
     ],
 )
 def test_a_sentence_has_a_capital_and_its_scripts_full_stop(caption, sentence):
-    assert Form(sentence=True).apply(caption) == sentence
+    assert formatted(caption, sentence=True) == sentence
 
 
 @given(st.text())
 @settings(max_examples=50, derandomize=True, deadline=None)
 def test_any_caption_stays_text_and_is_made_a_sentence_only_once(caption):
-    assert Form("{0} {caption} {x.y}").apply(caption) == "{0} " + caption + " {x.y}"
-    once = Form(sentence=True).apply(caption)
-    assert Form(sentence=True).apply(once) == once
+    assert formatted(caption, template="{0} {caption} {x.y}") == "{0} " + caption + " {x.y}"
+    once = formatted(caption, sentence=True)
+    assert formatted(once, sentence=True) == once
 
 
 def test_a_trigger_word_keeps_its_case():
-    assert Form("ohwx, {caption}", sentence=True).apply("a dog") == "ohwx, A dog."
+    assert formatted("a dog", template="ohwx, {caption}", sentence=True) == "ohwx, A dog."
 
 
 @pytest.mark.parametrize("fields", [("ohwx",), (None,), ("\udcff{caption}",), ("{caption}", "no")])
 def test_a_form_that_cannot_be_obeyed_is_refused(fields):
     with pytest.raises(ConfigError, match=r"template|sentence"):
-        Form(*fields)
+        formatted("a dog", **dict(zip(("template", "sentence"), fields, strict=False)))

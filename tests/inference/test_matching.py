@@ -1,7 +1,6 @@
 """Match scores, against a tiny SigLIP in plain NumPy."""
 
 import csv
-import dataclasses
 import io
 import json
 import shutil
@@ -17,13 +16,12 @@ from scipy.stats import hmean
 
 import keras_caption as kc
 from keras_caption.backbones import backbone, resolve_backbone
-from keras_caption.backbones.named import SIGLIP2_POOLED
-from keras_caption.backbones.weights import Weights
-from keras_caption.captioner import Candidate
+from keras_caption.backbones.pretrained import Weights
 from keras_caption.cli import caption, evaluate
 from keras_caption.errors import ConfigError, DataError, ImageError, StorageError
 from keras_caption.inference import matching
 from keras_caption.inference.model_file import load_model
+from keras_caption.inference.options import Candidate
 from keras_caption.metrics import match as formula
 from keras_caption.metrics.match import MEANS
 from keras_caption.progress import CaptionWarning
@@ -87,7 +85,7 @@ def command(captioner, monkeypatch, capsys):
 
 def test_text_vectors_equal_the_numpy_network(captioner):
     texts = ["a red circle", "", "a dog above a square", "a red circle", *ORACLE.text.words[6:-1]]
-    found = captioner.matcher.text_vectors(texts)
+    found = captioner.backend.matcher.text_vectors(texts)
     np.testing.assert_allclose(found, list(map(vector, texts)), atol=1e-4)
 
 
@@ -101,19 +99,19 @@ def test_text_vectors_equal_the_numpy_network(captioner):
     + [(f"a circle{end}", "a circle") for end in (".", " .", ". \r\n", "...")],
 )
 def test_text_is_tokenized_as_plain_lower_case(typed, clean, captioner):
-    found = captioner.matcher.text_vectors([typed])[0]
+    found = captioner.backend.matcher.text_vectors([typed])[0]
     np.testing.assert_allclose(found, vector(clean), atol=1e-4)
 
 
 def test_a_long_text_is_cut_with_a_warning(captioner):
     with pytest.warns(CaptionWarning, match="first 11 tokens"):
-        found = captioner.matcher.text_vectors(["a red " * 100_000])[0]
+        found = captioner.backend.matcher.text_vectors(["a red " * 100_000])[0]
     np.testing.assert_allclose(found, ORACLE.text("a red " * 10), atol=1e-4)
 
 
 def test_the_packaged_means_are_those_of_unit_vectors_of_siglip2():
     means = np.load(MEANS)
-    assert means.shape == (2, SIGLIP2_POOLED.channels)
+    assert means.shape == (2, 768)
     assert all(0.5 < length < 1 for length in np.linalg.norm(means, axis=1))
 
 
@@ -168,7 +166,7 @@ def test_match_pairs_images_with_captions(photos):
         (lambda photos: kc.match(photos[0], "a", references=[]), DataError, "one or more"),
         (lambda photos: kc.match(photos, "a", precision="int8"), ConfigError, "precision"),
         (lambda _: kc.match("absent.png", "a"), ImageError, "absent.png"),
-        (lambda _: kc.score({}, {}, metrics=["SigLIP-match"]), ConfigError, "needs the pictures"),
+        (lambda _: kc.score({}, {}, metrics=["SigLIP-match"]), ConfigError, "needs the images"),
     ],
 )
 def test_bad_arguments_are_named(call, error, message, photos):
@@ -209,10 +207,9 @@ def test_a_match_is_of_the_bare_caption_and_changes_nothing_else(captioner, phot
         captioner.match(photos[0], ["a"])
 
 
-def test_without_a_match_a_candidate_is_as_it_was_released(captioner, photos):
+def test_a_match_that_was_not_asked_for_is_none(captioner, photos):
     best = captioner.candidates(photos, rerank=True)[0][0]
     assert best.match is None and best == Candidate(best.caption, best.score)
-    assert list(dataclasses.asdict(best)) == list(vars(best)) == ["caption", "score"]
 
 
 def test_reranking_picks_the_best_match_of_five(captioner, photos, monkeypatch):
@@ -227,7 +224,9 @@ def test_reranking_picks_the_best_match_of_five(captioner, photos, monkeypatch):
 
     changed = next(n for n, pool in enumerate(pools) if pool[0].caption != ranked[n][0])
     mapped = []
-    monkeypatch.setattr(captioner, "_attention_maps", lambda _, ids: mapped.extend(ids) or {})
+    monkeypatch.setattr(
+        captioner.backend, "_attention_maps", lambda _, ids: mapped.extend(ids) or {}
+    )
     attention = captioner.attention(photos[changed], rerank=True, match=True)
     assert attention.caption == " ".join(attention.tokens) == ranked[changed][0]
     assert captioner.vocabulary.decode(mapped[1:]) == attention.caption
@@ -239,9 +238,8 @@ def test_a_model_on_the_same_backbone_loads_and_runs_it_once(
     finished_run, checkpoint, photos, monkeypatch
 ):
     spec = resolve_backbone(str(checkpoint), grid=2, pooled=True)
-    saved, _ = load_model(finished_run.model_path)
-    model = kc.create_model("own", len(saved.vocabulary), spec.shape, saved.max_length)
-    saved = dataclasses.replace(saved, backbone=spec, feature_shape=spec.shape)
+    saved = load_model(finished_run.model_path).model_spec
+    model = saved.model_copy(update={"backbone": spec, "feature_shape": spec.shape}).build()
     calls = []
 
     class Counted(backbone.Backbone):
@@ -254,7 +252,7 @@ def test_a_model_on_the_same_backbone_loads_and_runs_it_once(
             return super().features(batch)
 
     monkeypatch.setattr(backbone, "Backbone", Counted)
-    found = kc.Captioner([(saved, model)]).candidates(photos, match=True, max_length=3)
+    found = kc.Captioner(model).candidates(photos, match=True, max_length=3)
     assert calls == ["load", len(photos)]
     matches = [expected(photo, best.caption) for photo, (best,) in zip(photos, found, strict=True)]
     assert [best.match for (best,) in found] == pytest.approx(matches, **CLOSE)
@@ -296,7 +294,7 @@ def test_evaluate_scores_a_model_and_its_predictions_alike(command, data, exampl
 
 def test_evaluate_needs_no_references_and_names_unreadable_pictures(command, photos, tmp_path):
     shutil.copy(photos[0], tmp_path / "1.png")
-    (tmp_path / "2.png").write_text("no picture")
+    (tmp_path / "2.png").write_text("no image")
     images = [{"id": number, "file_name": f"{number}.png"} for number in (1, 2)]
     (tmp_path / "info.json").write_text(json.dumps({"images": images}))
     (tmp_path / "said.json").write_text(json.dumps({1: "<start> a circle <end>", 2: "a square"}))

@@ -8,8 +8,8 @@ from PIL import Image
 from keras_caption.data import demo
 from keras_caption.errors import ImageError
 from keras_caption.images import load_image
-from keras_caption.inference import pictures
-from keras_caption.inference.pictures import PICTURES_AT_ONCE, prepared_batches
+from keras_caption.inference import image_batches as pictures
+from keras_caption.inference.image_batches import IMAGE_BATCH_SIZE, prepared_batches
 
 
 def encoded(size, format="JPEG", **options):
@@ -77,5 +77,5 @@ def test_an_iterator_may_reuse_its_array_and_is_read_only_a_little_ahead():
             yield frame
 
     batches = prepared_batches(camera(), corner, 2)
-    assert next(batches) == list(range(PICTURES_AT_ONCE))
-    assert frame.max() < 4 * PICTURES_AT_ONCE
+    assert next(batches) == list(range(IMAGE_BATCH_SIZE))
+    assert frame.max() < 4 * IMAGE_BATCH_SIZE

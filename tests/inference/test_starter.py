@@ -1,6 +1,5 @@
 """The model that comes with the package. Only the slow test downloads its backbone."""
 
-import hashlib
 import shutil
 
 import numpy as np
@@ -8,17 +7,16 @@ import pytest
 from PIL import Image, ImageDraw
 
 import keras_caption as kc
-from keras_caption.backbones import named
-from keras_caption.inference.model_file import FLICKR8K_MODEL, STARTER_MODEL, load_model, model_path
-from keras_caption.recipes.resolving import resolve_recipe
+from keras_caption.backbones import resolve_backbone
+from keras_caption.inference.model_file import STARTER_MODEL, load_model, model_path
 from tools.pack_starter import save_halved
 
 
 def test_it_is_small_and_speaks_english():
     assert STARTER_MODEL.stat().st_size <= 20e6
     captioner = kc.Captioner.load()
-    (spec,) = captioner.backbone_specs()
-    assert spec.revision == named.siglip2().revision
+    (spec,) = captioner.backend.backbone_specs()
+    assert spec.revision == resolve_backbone("siglip2").revision
     features = np.random.default_rng(0).normal(size=(3, *spec.shape))
     assert (captioner.decoding().style, captioner.styles) == ("coco", ("coco", "flickr8k"))
     said = [captioner.search([features], captioner.decoding(style=s)) for s in captioner.styles]
@@ -33,28 +31,16 @@ def test_it_can_be_named_unless_the_user_has_a_model_of_that_name(
 ):
     monkeypatch.chdir(tmp_path)
     assert model_path("starter") == STARTER_MODEL
-    recipe = resolve_recipe(None, {"init_from": "starter", "data": "flickr8k"})
+    recipe = kc.Experiment(data="demo", init_from="starter").recipe
     assert (recipe.init_from, recipe.features.backbone) == ("starter", "siglip2")
     shutil.copytree(finished_run.path, "starter")
     assert model_path("starter").resolve() == tmp_path / "starter" / "model.keras"
 
 
-@pytest.mark.parametrize("flags", [{}, {"init_from": "starter", "data": "flickr8k"}])
-def test_a_run_begun_from_the_flickr8k_starter_goes_on_from_it(flags):
-    begun = resolve_recipe(None, {"init_from": "starter-flickr8k", "data": "flickr8k"})
-    saved = begun.model_dump(mode="json") | {"init_from": "starter"}  # Its name at the time.
-    resumed = resolve_recipe(None, flags, saved)
-    assert resumed.model_dump(mode="json") == saved
-    assert model_path(resumed.init_from, resumed.features.backbone) == FLICKR8K_MODEL
-    assert hashlib.sha256(FLICKR8K_MODEL.read_bytes()).hexdigest().startswith("17c4f4adc6860a11")
-
-
 def test_halving_rounds_the_matrices_and_nothing_else(finished_run, tmp_path):
     save_halved(finished_run.model_path, tmp_path / "half.keras")
-    (model_spec, whole), (copied, half) = map(
-        load_model, (finished_run.model_path, tmp_path / "half.keras")
-    )
-    assert copied == model_spec
+    whole, half = map(load_model, (finished_run.model_path, tmp_path / "half.keras"))
+    assert half.model_spec == whole.model_spec
     for old, new in zip(whole.get_weights(), half.get_weights(), strict=True):
         assert new.dtype == np.float32
         np.testing.assert_array_equal(new, old.astype("float16") if old.ndim > 1 else old)

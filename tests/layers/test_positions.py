@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from keras_caption.layers.positions import RelativePositionBias
+from keras_caption.layers.transformer import RelativePositionBias
 from tests.layers import oracles
 from tests.layers.weights import assert_close, randomised
 

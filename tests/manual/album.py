@@ -1,4 +1,4 @@
-"""A reader's folder of pictures, and their review of it."""
+"""A reader's folder of images, and their review of it."""
 
 from keras_caption.data import demo
 from keras_caption.serving.review.folder import Folder

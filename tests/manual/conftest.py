@@ -3,8 +3,6 @@
 Small models and data stand in for the starter, the backbones and Flickr8k: nothing is downloaded.
 """
 
-import dataclasses
-import gc
 import json
 import shutil
 from pathlib import Path
@@ -12,22 +10,33 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-import yaml
 from matplotlib.figure import Figure
 from PIL import Image
 
 import keras_caption as kc
 from keras_caption.backbones import registry
-from keras_caption.backbones.pretrained import PretrainedFiles
-from keras_caption.comparison.sweep import Sweep
 from keras_caption.data import loading, write_split_lists
-from keras_caption.experiments.preparation import prepare_data
+from keras_caption.experiments import preparation
 from keras_caption.inference import model_file
-from tests import own_backbone  # noqa: F401 - before a test copies the registry
+from keras_caption.recipes.recipe import Recipe
+from keras_caption.recipes.resolving import merged, resolve_recipe
+from tests import (
+    own_backbone,  # noqa: F401 - before a test copies the registry
+    tiny,
+)
 from tests.backbones.checkpoints import TinyResNet
 from tests.formats.samples import FORMAT_1
 from tests.own_model import OwnModel
 from tests.tiny_match import use_tiny_siglip
+
+SHORT = {
+    "cross_entropy.epochs": 1,
+    "scst.epochs": 0,
+    "runtime.precision": "float32",
+    "runtime.xla": False,
+}
+SIZES = dict.fromkeys(("lstnet", "transformer"), tiny.SMALL_TRANSFORMER)
+SIZES |= dict.fromkeys(("merge-lstm", "merge-attn-before", "merge-attn-after"), tiny.SMALL_MERGE)
 
 
 def even_attention(model, memory, tokens):
@@ -80,10 +89,9 @@ def readers_folder(readers_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(readers_files, tmp_path / "reader"))
     monkeypatch.setattr(loading, "fetch_flickr8k", lambda **_: Path("data"))
     monkeypatch.setattr(model_file, "STARTER_MODEL", Path("a.keras"))
-    small = PretrainedFiles(str(Path.cwd() / "resnet"))
-    monkeypatch.setattr(registry, "_entries", entries := dict(registry._entries))
-    for name in ("resnet50", "siglip"):
-        entries[name] = dataclasses.replace(entries[name], build=lambda: small)
+    small = registry.resolve_backbone("./resnet")
+    backbones = registry._backbones | dict.fromkeys(("resnet50", "siglip"), ("Small", small))
+    monkeypatch.setattr(registry, "_backbones", backbones)
     use_tiny_siglip(monkeypatch, tmp_path / "siglip2")
     monkeypatch.setattr(OwnModel, "attention", even_attention)
     # METEOR starts Java, which takes longer than all the rest.
@@ -92,27 +100,20 @@ def readers_folder(readers_files, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def trained(readers_files, monkeypatch):
-    """Training reads its data, and then copies a finished run. Gives the runs that were made."""
-    runs = []
+def trained(monkeypatch):
+    """Training is real, but with small models and one epoch. Gives the runs that were made."""
+    runs, train = [], kc.Experiment.run
 
-    def train(experiment):
-        recipe = experiment.recipe
-        parent = recipe.init_from and model_file.model_path(recipe.init_from)
-        prepare_data(recipe, parent and model_file.read_model_spec(parent))
-        run = kc.Run(experiment.out or Path("runs", "new"))
-        shutil.copytree(readers_files / "runs" / "a", run.path, dirs_exist_ok=True)
-        values = {"format_version": 1, "extends": None} | recipe.model_dump(mode="json")
-        (run.path / "config.yaml").write_text(yaml.safe_dump(values))
-        run.report_path.write_text("<p>A report</p>")
-        if recipe.refit:
-            shutil.copy(run.model_path, run.refit_path)
-        runs.append(run)
-        return run
+    def small(given, inherited):
+        values = resolve_recipe(given, inherited).model_dump(mode="json")
+        return Recipe(**merged(values, SHORT | SIZES.get(values["model"], {})))
 
-    monkeypatch.setattr(kc.Experiment, "run", train)
-    monkeypatch.setattr(Sweep, "check", lambda *_: None)
+    def recorded(experiment):
+        runs.append(train(experiment))
+        return runs[-1]
+
+    monkeypatch.setattr(preparation, "resolve_recipe", small)
+    monkeypatch.setattr(kc.Experiment, "run", recorded)
     # Drawing takes most of a report's time, and tests/reports checks it.
     monkeypatch.setattr(Figure, "savefig", lambda *_, **__: None)
-    monkeypatch.setattr(gc, "collect", lambda: 0)  # Slow, and these runs leave nothing to free.
     return runs

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import shutil
 from pathlib import Path
 from unittest import mock
 
@@ -33,8 +34,14 @@ COMMANDS = [
 EXPORTS = [arguments for arguments in COMMANDS if arguments[0] == "export"]
 SERVERS = [arguments for arguments in COMMANDS if arguments[0] == "serve"]
 FINITE = [arguments for arguments in COMMANDS if arguments not in EXPORTS + SERVERS]
+FIRST_STEPS = [
+    arguments
+    for page in GUIDES
+    if page.name in ("README.md", "fine-tuning.md")
+    for arguments in commands("".join(blocks(page, "sh")))
+]
 PYTHON = [
-    pytest.param(code, id=page.name)
+    pytest.param(code, id=page.name, marks=[pytest.mark.slow] * ("compare(models" in code))
     for page in GUIDES
     if page.name not in TESTED_ELSEWHERE
     for code in blocks(page, "python")
@@ -50,8 +57,19 @@ def value_of(flag, arguments):
     return arguments[arguments.index(flag) + 1] if flag in arguments else None
 
 
-@pytest.mark.parametrize("arguments", FINITE, ids=" ".join)
+def slow_if_long(arguments):
+    """The quick suite trains the examples that most readers type, and the slow suite the rest."""
+    is_study = arguments[0] == "compare" and not any(
+        "runs/a" in a or "=runs" in a for a in arguments
+    )
+    is_long = is_study or (arguments[0] == "train" and arguments not in FIRST_STEPS)
+    return pytest.param(arguments, marks=[pytest.mark.slow] * is_long, id=" ".join(arguments))
+
+
+@pytest.mark.parametrize("arguments", list(map(slow_if_long, FINITE)))
 def test_a_command_succeeds(arguments, trained, capsys):
+    if arguments[0] in ("train", "compare") and (out := value_of("--out", arguments)):
+        shutil.rmtree(out, ignore_errors=True)  # Other examples take it as given.
     before = set(Path().rglob("*"))
     assert main(arguments) == 0
     assert capsys.readouterr().out or set(Path().rglob("*")) > before

@@ -30,11 +30,11 @@ def pictures_of_dogs(readers_folder):
     tiny.write_table(Path("data"), rows)
 
 
-@pytest.mark.parametrize("trains", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_every_step_works(trains, request, monkeypatch, capsys):
+@pytest.mark.parametrize("is_small", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_every_step_works(is_small, request, monkeypatch, capsys):
     album.fill(Path("album"))
     monkeypatch.setattr("uvicorn.Server.run", lambda *_: album.review(Path("album")))
-    if not trains:
+    if is_small:
         request.getfixturevalue("trained")
     for language, code in STEPS:
         if language == "python":

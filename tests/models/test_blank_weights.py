@@ -1,7 +1,7 @@
 import keras
 import numpy as np
 
-from keras_caption.models.blank_weights import blank_weights
+from keras_caption.keras_model import blank_weights
 
 
 def test_dropout_and_batch_norm_keep_their_starting_state():

@@ -98,7 +98,7 @@ def test_extra_padding_changes_nothing(name):
     assert_close(logits_of(model, tokens=padded)[:, :, :3], logits_of(model, tokens=short))
 
 
-def test_a_caption_depends_on_its_own_image_and_on_no_neighbour(name):
+def test_a_caption_depends_on_its_own_image_and_on_no_neighbor(name):
     model, caption = tiny_model(name), TOKENS[1:, 2:]
     in_batch = logits_of(model)[1:, 2:]
     assert_close(logits_of(model, FEATURES[1:], caption), in_batch)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from keras_caption.decoding.settings import Decoding
-from keras_caption.inference.model_file import ModelSpec, save_model
+from keras_caption.inference.model_spec import ModelSpec
 from keras_caption.text import SPECIAL_COUNT, Vocabulary
 from tests.layers.weights import assert_close
 from tests.models.helpers import (
@@ -29,7 +29,7 @@ from tests.models.toy import toy_registered
 
 with toy_registered():
     for path in pathlib.Path(sys.argv[1]).glob("*.keras"):
-        np.save(path.with_suffix(".npy"), logits_of(load_model(path)[1]))
+        np.save(path.with_suffix(".npy"), logits_of(load_model(path)))
 """
 
 
@@ -40,9 +40,16 @@ def reloaded(tmp_path_factory):
     vocabulary = Vocabulary([f"word{index}" for index in range(WORDS - SPECIAL_COUNT)])
 
     def save(stem, name, model, **options):
-        architecture = tiny_options(name) | options
-        rest = FEATURE_SHAPE, MAX_LENGTH, vocabulary, None, Decoding()
-        save_model(folder / f"{stem}.keras", ModelSpec(name, architecture, *rest), model)
+        model_spec = ModelSpec(
+            name=name,
+            architecture=tiny_options(name) | options,
+            feature_shape=FEATURE_SHAPE,
+            max_length=MAX_LENGTH,
+            vocabulary=vocabulary,
+            backbone=None,
+            decoding=Decoding(),
+        )
+        model_spec.save(folder / f"{stem}.keras", model)
 
     for name in NAMES:
         save(name, name, tiny_model(name))

@@ -33,7 +33,7 @@ def test_the_state_of_some_images_steps_as_it_would_have_among_all(name):
 @pytest.fixture
 def model(monkeypatch):
     """Its kernels are all blocked, and are narrower than a block, whole blocks, or neither."""
-    monkeypatch.setattr(blocked_kernels, "FEWEST_WORTH_BLOCKING", 0)
+    monkeypatch.setattr(blocked_kernels, "MIN_BLOCKED_SIZE", 0)
     monkeypatch.setattr(hardware, "uses_onednn", lambda: True)
     sizes = {"width": 16, "heads": 2, "hidden_width": 128, "encoder_layers": 1, "decoder_layers": 1}
     return create_model("transformer", 70, (2, 2, 8), 6, **sizes)

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from keras_caption import CaptionError, Experiment, Run
 from keras_caption.errors import ConfigError
-from keras_caption.recipes.resolving import parse_assignments, resolve_recipe
+from keras_caption.recipes.resolving import parse_assignments
 from keras_caption.recipes.yaml_files import dump_yaml, parse_yaml
+from tests.tiny import recipe_of
 
 RECIPE = """\
 model: transformer
@@ -40,7 +41,7 @@ def resolved(tmp_path, content, changes=None):
     (tmp_path / "recipe.yaml").write_bytes(
         content.encode() if isinstance(content, str) else content
     )
-    return resolve_recipe(tmp_path / "recipe.yaml", changes or {})
+    return recipe_of(tmp_path / "recipe.yaml", changes or {})
 
 
 @pytest.mark.parametrize("form", AS_PEOPLE_SAVE_IT)
@@ -76,7 +77,7 @@ def test_default_backbones(model, data, backbone):
 def test_a_runs_recipe_reruns_it(tmp_path):
     recipe = resolved(tmp_path, RECIPE, {"data.source": "1e5", "data.delimiter": "tab"})
     Run(tmp_path).write_recipe(recipe)
-    assert Run(tmp_path).recipe == recipe == resolve_recipe(tmp_path / "config.yaml", {})
+    assert Run(tmp_path).recipe == recipe == recipe_of(tmp_path / "config.yaml", {})
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,7 @@ def test_a_runs_recipe_reruns_it(tmp_path):
         ("scst: {count: 1}", "needs a count of 2 or more"),
         ("scst: 3", "'scst' must hold key: value pairs"),
         ("cross_entropy: {epochs: 0}", "init_from"),
-        ("seed: 1\nseed: 2", "line 2 is not valid YAML: 'seed' is set twice"),
+        ("seed: 1\nseed: 2", "line 2 is not valid YAML: found duplicate key"),
         ("scst:\n\tepochs: 1", "spaces, not tabs"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("", "is empty"),

@@ -6,7 +6,8 @@ import numpy as np
 
 from keras_caption.data.demo import draw, scene
 from keras_caption.experiments.run_folder import Run
-from keras_caption.recipes.resolving import resolve_recipe
+from keras_caption.reports.attention import Attention
+from tests.tiny import recipe_of
 
 HOSTILE = "<script>document.title='ran'</script><img src=x.png>\"'$\\frac{$ _狗 " + "long" * 30
 METRICS = ("BLEU-1", "BLEU-2", "BLEU-3", "BLEU-4", "METEOR", "ROUGE-L", "CIDEr")
@@ -19,14 +20,13 @@ HISTORY = [
 
 
 def attention(tokens=("a", "red", "circle"), kinds=("image", "encoder", "words")):
-    """Like `Attention`, whose module imports TensorFlow."""
     count, chance = len(tokens), np.random.default_rng(0)
     maps = {
         "image": chance.random((count, 3, 4)),
         "encoder": chance.random((3, 4, 3, 4)),
         "words": np.tri(count) / np.arange(1, count + 1)[:, None],
     }
-    return SimpleNamespace(
+    return Attention(
         caption=" ".join(tokens),
         tokens=list(tokens),
         picture=draw(scene("any")),
@@ -72,7 +72,7 @@ def summary(split, score, text):
 def finished_run(folder, text="a shape", val=61.25, test=57.84, has_test=True):
     """A split whose score is None has no references."""
     run = Run(folder)
-    run.write_recipe(resolve_recipe(None, {}))
+    run.write_recipe(recipe_of(None, {}))
     run.write_history(HISTORY)
     picture = folder / "picture.png"
     draw(scene("any")).save(picture)

@@ -3,21 +3,30 @@
 import pytest
 
 from keras_caption.backbones import resolve_backbone
-from keras_caption.captioner import Attention, Captioner
 from keras_caption.cli import main
 from keras_caption.decoding.settings import Decoding
-from keras_caption.inference.model_file import ModelSpec, save_model
+from keras_caption.inference.captioner import Captioner
+from keras_caption.inference.model_spec import ModelSpec
+from keras_caption.reports.attention import Attention
 from keras_caption.text import Vocabulary
 from tests.reports import made_up
 
 
 def caption_arguments(folder, model, sizes=None):
-    """Saves the model, two pictures of one name, and a damaged one."""
+    """Saves the model, two images of one name, and a damaged one."""
     backbone, vocabulary = resolve_backbone("patches"), Vocabulary(["a", "dog"], "words")
     sizes = sizes or {"text_units": 4, "merge_units": 4}
     decoding = Decoding(method="greedy")
-    model_spec = ModelSpec(model, sizes, backbone.shape, 3, vocabulary, backbone, decoding)
-    save_model(folder / "model.keras", model_spec, model_spec.build())
+    model_spec = ModelSpec(
+        name=model,
+        architecture=sizes,
+        feature_shape=backbone.shape,
+        max_length=3,
+        vocabulary=vocabulary,
+        backbone=backbone,
+        decoding=decoding,
+    )
+    model_spec.save(folder / "model.keras", model_spec.build())
     photos = folder / "photos"
     photos.mkdir()
     (photos / "broken.png").touch()
@@ -41,7 +50,7 @@ def test_every_readable_image_is_captioned_and_drawn(tmp_path, capsys):
 
 def test_asking_a_transformer_for_maps_draws_no_warning(tmp_path, recwarn):
     caption_arguments(tmp_path, "transformer", {"width": 8, "heads": 1, "hidden_width": 8})
-    assert Captioner.load(tmp_path).has_attention()
+    assert Captioner.load(tmp_path).backend.has_attention()
     assert not [warning for warning in recwarn if "softmax" in str(warning.message)]
 
 

@@ -8,14 +8,13 @@ import matplotlib
 import pytest
 from PIL import Image
 
-from keras_caption.experiments.reporting import write_run_report
+from keras_caption.experiments.runner import write_run_report
 from keras_caption.progress import CaptionWarning
-from keras_caption.reports.attention_files import AttentionFolder
-from keras_caption.reports.curves import History
+from keras_caption.reports.attention import AttentionFolder
+from keras_caption.reports.curves import History, comparison_curves
 from keras_caption.reports.figure_files import write_figure, write_figures
-from keras_caption.reports.paper import PaperFigure
-from keras_caption.reports.paper_curves import comparison_curves
-from keras_caption.reports.paper_scores import comparison_scores
+from keras_caption.reports.figures import PaperFigure
+from keras_caption.reports.score_chart import comparison_scores
 from tests.reports import made_up
 
 needs_poppler = pytest.mark.skipif(not shutil.which("pdffonts"), reason="needs poppler-utils")
@@ -101,7 +100,7 @@ def test_a_mean_curve_ends_with_its_shortest_seed_and_scst_lines_up():
     assert axes.lines[0].get_xydata().tolist() == [[1, 10], [2, 20], [3, 30]]
 
 
-def test_variants_differ_without_their_colours():
+def test_variants_differ_without_their_colors():
     (axes,) = comparison_curves({str(n): [history(n)] for n in range(14)})["curves"].axes
     looks = {(line.get_marker(), line.get_markerfacecolor() == "white") for line in axes.lines}
     assert len(looks) == 14

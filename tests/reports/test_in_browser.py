@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from keras_caption.comparison.folder import report_of
-from keras_caption.experiments.reporting import write_run_report
+from keras_caption.experiments.runner import write_run_report
 from keras_caption.files import write_text
 from tests.reports import made_up
 from tests.reports.made_up import HOSTILE

@@ -7,10 +7,10 @@ import pytest
 
 from keras_caption.comparison.folder import report_of as comparison_report
 from keras_caption.errors import StorageError
-from keras_caption.experiments.reporting import write_run_report
 from keras_caption.experiments.run_folder import Run
+from keras_caption.experiments.runner import write_run_report
 from keras_caption.files import write_text
-from keras_caption.reports import run_page
+from keras_caption.reports import pages
 from keras_caption.reports.curves import History, run_charts
 from keras_caption.reports.gallery import choose_gallery
 from tests.reports import made_up
@@ -34,7 +34,7 @@ class TestRunReport:
     @pytest.fixture(autouse=True)
     def no_charts(self, monkeypatch):
         """They take most of the time, and are tested by themselves and in the browser."""
-        monkeypatch.setattr(run_page, "run_charts", lambda history: {})
+        monkeypatch.setattr(pages, "as_svg", lambda charts: {})
 
     def test_scores_say_what_they_are_of(self, tmp_path):
         text = report_of(made_up.finished_run(tmp_path), made_up.captioner())
@@ -68,7 +68,7 @@ class TestRunReport:
         run = made_up.finished_run(tmp_path)
         (tmp_path / "picture.png").unlink()
         text = report_of(run)
-        assert "Attention maps need the pictures" in text
+        assert "Attention maps need the images" in text
         assert "CIDEr 65.8 test a shape 8 See test a shape." in text
 
     def test_a_model_with_no_maps_is_named_as_such(self, tmp_path):
@@ -123,10 +123,10 @@ def test_gallery_of_several_models_takes_their_shared_images():
     assert chosen == [[0], [1], [2]]
 
 
-def test_epochs_count_on_through_scst_but_its_loss_is_left_out():
+def test_scst_has_a_reward_in_place_of_a_loss():
     history = History(made_up.HISTORY, made_up.HISTORY[-1])
-    assert [epoch for epoch, _ in history.points("reward")] == [3]
-    assert [epoch for epoch, _ in history.points("loss")] == [1, 2]
+    assert [row["stage"] for row in history.points("reward")] == ["scst"]
+    assert [row["stage"] for row in history.points("loss")] == ["cross_entropy"] * 2
 
 
 def test_only_what_was_measured_gets_a_chart():
@@ -136,5 +136,5 @@ def test_only_what_was_measured_gets_a_chart():
 
 def test_reports_need_neither_tensorflow_nor_pyplot():
     check = "assert not {'tensorflow', 'matplotlib.pyplot'} & set(sys.modules)"
-    code = f"import sys, keras_caption.experiments.reporting; {check}"
+    code = f"import sys, keras_caption.reports.pages, keras_caption.comparison.folder; {check}"
     subprocess.run([sys.executable, "-c", code], check=True)

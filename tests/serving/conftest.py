@@ -4,7 +4,7 @@ import pytest
 import keras_caption as kc
 from keras_caption.backbones import resolve_backbone
 from keras_caption.decoding.settings import Decoding
-from keras_caption.inference.model_file import ModelSpec, save_model
+from keras_caption.inference.model_spec import ModelSpec
 from keras_caption.text import Vocabulary
 from tests.layers.weights import randomised
 from tests.own_model import OwnModel
@@ -24,8 +24,16 @@ def diagonal_attention(model, memory, tokens):
 def model_file(tmp_path_factory):
     vocabulary = Vocabulary(WORDS.split()).with_styles(["plain", "ornate"])
     patches, path = resolve_backbone("patches"), tmp_path_factory.mktemp("model") / "model.keras"
-    spec = ModelSpec("own", {}, patches.shape, 6, vocabulary, patches, Decoding(min_length=3))
-    save_model(path, spec, randomised(spec.build()))
+    spec = ModelSpec(
+        name="own",
+        architecture={},
+        feature_shape=patches.shape,
+        max_length=6,
+        vocabulary=vocabulary,
+        backbone=patches,
+        decoding=Decoding(min_length=3),
+    )
+    spec.save(path, randomised(spec.build()))
     return path
 
 

@@ -9,8 +9,7 @@ import time
 import requests
 
 from keras_caption.data import demo
-from keras_caption.serving.app import create_app
-from keras_caption.serving.listening import address_of, listen, server_for
+from keras_caption.serving.app import address_of, create_app, listen, server_for
 from keras_caption.serving.review.folder import Folder
 from keras_caption.serving.review.session import Review
 from keras_caption.serving.service import Service

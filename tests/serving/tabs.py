@@ -36,18 +36,18 @@ def tiles(page):
 
 
 def press(page, key, then_at):
-    """Press a key, and wait until the picture named `then_at` is selected."""
+    """Press a key, and wait until the image named `then_at` is selected."""
     page.keyboard.press(key)
     expect(page.locator("#name")).to_have_text(then_at)
 
 
 def write(page, text):
-    """Type `text` in place of the selected picture's caption."""
+    """Type `text` in place of the selected image's caption."""
     page.keyboard.press("e")
     page.keyboard.press("ControlOrMeta+a")
     page.keyboard.insert_text(text)
 
 
 def choose(page, picture):
-    page.get_by_label("Choose a picture").set_input_files(picture)
-    expect(page.get_by_alt_text("Your picture")).to_be_visible()
+    page.get_by_label("Choose an image").set_input_files(picture)
+    expect(page.get_by_alt_text("Your image")).to_be_visible()

@@ -1,4 +1,4 @@
-"""`POST /caption` and its neighbours, against the `caption` command and `Captioner`."""
+"""`POST /caption` and its neighbors, against the `caption` command and `Captioner`."""
 
 import io
 import json
@@ -99,7 +99,7 @@ def test_a_bad_picture_is_named_with_its_cause(client, photos, tmp_path):
     whole = photos[1].read_bytes()
     for content, cause in [
         (b"", "empty"),
-        (b"<svg/>", "not a picture"),
+        (b"<svg/>", "not an image"),
         (whole[:900], "truncated"),
     ]:
         (tmp_path / "bad.jpg").write_bytes(content)
@@ -136,7 +136,7 @@ def test_too_many_bytes_pictures_or_pixels_get_413(client, photos, monkeypatch):
     answers = [
         ("1 MB", client.post("caption", files={"image": bytes(10**6)})),
         ("1 MB", client.post("caption", data=iter([head, bytes(10**6)]), headers=form)),
-        ("4 pictures", client.caption(*[photos[0]] * 5)),
+        ("4 images", client.caption(*[photos[0]] * 5)),
         ("pixels", client.post("caption", files={"image": large.getvalue()})),
     ]
     for limit, answer in answers:
@@ -153,10 +153,10 @@ def test_a_full_queue_gets_503_and_then_recovers(client, photos):
 
 
 def test_waiting_requests_share_a_batch_but_not_their_answers(client, captioner, photos, tmp_path):
-    (bad := tmp_path / "bad.png").write_text("no picture")
+    (bad := tmp_path / "bad.png").write_text("no image")
     asked = [(photos[0], {}), (photos[1], {"sentence": True}), (photos[2], {"prefix": "of"})]
     with (
-        mock.patch.object(captioner, "stream", wraps=captioner.stream) as stream,
+        mock.patch.object(captioner, "generate", wraps=captioner.generate) as stream,
         ThreadPoolExecutor(4) as pool,
         held(client.service),
     ):
@@ -170,7 +170,7 @@ def test_waiting_requests_share_a_batch_but_not_their_answers(client, captioner,
 
 
 def test_a_batch_that_fails_does_not_stop_the_next(client, captioner, photos):
-    with mock.patch.object(captioner, "stream", side_effect=MemoryError):
+    with mock.patch.object(captioner, "generate", side_effect=MemoryError):
         assert sent_alone(client, photos[0]).status_code == 500
     assert client.caption(photos[0]).ok
 
@@ -178,12 +178,12 @@ def test_a_batch_that_fails_does_not_stop_the_next(client, captioner, photos):
 def test_a_match_model_that_cannot_load_stops_only_a_server_that_was_told_to_match(model_file):
     captioner, pretrained = kc.Captioner.load(model_file), mock.Mock(source="some/backbone")
 
-    def stream(_, match, **__):
-        if match:
+    def stream(_, options):
+        if options.match:
             raise StorageError("There is no network.")
         return []
 
-    captioner.stream, captioner.backbone_specs = stream, lambda: [pretrained]
+    captioner.generate, captioner.backend.backbone_specs = stream, lambda: [pretrained]
     with pytest.warns(CaptionWarning, match="no network"), serving(captioner) as client:
         assert "could not be loaded" in client.ask("about")["no_match"]
     with pytest.raises(StorageError):

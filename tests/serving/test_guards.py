@@ -91,7 +91,7 @@ def test_the_page_may_not_be_framed_or_load_from_elsewhere(client):
 
 @pytest.mark.parametrize(
     "path",
-    ["page/..%2fapp.py", "review/pictures/a.png/preview", "review/pictures/..%2fa.png/preview"],
+    ["page/..%2fapp.py", "review/images/a.png/preview", "review/images/..%2fa.png/preview"],
 )
 def test_a_path_in_an_address_finds_no_file(path, client):
     assert client.get(path).status_code == 404
@@ -120,10 +120,10 @@ def test_a_linked_sidecar_is_neither_read_nor_written(target, reviewing, folder,
 def test_a_folder_that_becomes_a_link_is_not_followed(reviewing, folder, outside):
     key = reviewing.cards()["deep/d.png"]["id"]
     writings = reviewing.ask("review/sidecars")["writings"]
-    assert reviewing.get(f"review/pictures/{key}/preview").ok
+    assert reviewing.get(f"review/images/{key}/preview").ok
     shutil.rmtree(folder / "deep")
     (folder / "deep").symlink_to(outside)
-    assert "symbolic link" in reviewing.get(f"review/pictures/{key}/preview").json()["detail"]
+    assert "symbolic link" in reviewing.get(f"review/images/{key}/preview").json()["detail"]
     assert reviewing.cards()["deep/d.png"]["sidecar"] is None
     assert len(reviewing.ask("review/sidecars", writings)["failures"]) == 1
 

@@ -1,4 +1,4 @@
-"""Trying a picture and reviewing a folder, as a person does. One file, so one Chromium."""
+"""Trying an image and reviewing a folder, as a person does. One file, so one Chromium."""
 
 import io
 import os
@@ -46,7 +46,7 @@ def page(browser, reviewing):
 
 
 def test_trying_a_picture(page, captioner, photos):
-    page.get_by_role("link", name="Try a picture").click()
+    page.get_by_role("link", name="Try an image").click()
     choose(page, photos[0])
     [[best, *others]] = captioner.candidates(photos[:1], n_best=3, match=True)
     expect(page.locator("#caption")).to_have_text(best.caption)
@@ -71,7 +71,7 @@ def test_trying_a_picture(page, captioner, photos):
     expected = captioner.caption(photos[0], template="ohwx, {caption}", sentence=True, **chosen)
     expect(page.locator("#caption")).to_have_text(expected)
 
-    page.evaluate(HAND_OVER, ["paste", list(b"no picture")])
+    page.evaluate(HAND_OVER, ["paste", list(b"no image")])
     expect(page.locator("#try-error")).to_contain_text("given.png")
     expect(page.locator("#caption")).to_be_hidden()
     page.evaluate(HAND_OVER, ["drop", list(photos[0].read_bytes())])
@@ -183,7 +183,7 @@ def test_on_a_phone_with_a_token(browser, captioner, folder, photos):
         expect(page.locator("#name")).to_have_text("b.png")
         caption_field(page).fill("a draft")
         assert_usable(page)
-        page.get_by_role("button", name="Next picture").tap()
+        page.get_by_role("button", name="Next image").tap()
         expect(page.locator("#name")).to_have_text("c.png")
         caption_field(page).fill("by touch")
         page.get_by_role("button", name="Save", exact=True).tap()
@@ -191,14 +191,14 @@ def test_on_a_phone_with_a_token(browser, captioner, folder, photos):
         expect(tiles(page).nth(1)).to_have_text("a draftDraft")
         assert on_disk(folder) == {"c.png": "by touch"}
         assert_usable(page)
-        page.get_by_role("link", name="Try a picture").tap()
+        page.get_by_role("link", name="Try an image").tap()
         choose(page, photos[0])
         expect(page.locator("#caption")).to_be_in_viewport()
         assert_usable(page)
 
 
 def test_every_view_has_labels_contrast_and_a_visible_focus(page, folder, photos):
-    (folder / "c.png").write_text("no picture")
+    (folder / "c.png").write_text("no image")
     press(page, "a", then_at="b.png")
     press(page, "s", then_at="c.png")
     page.get_by_role("button", name="Refresh").click()
@@ -223,7 +223,7 @@ def test_every_view_has_labels_contrast_and_a_visible_focus(page, folder, photos
             expect(page.get_by_role("dialog").locator("ins").first).to_be_visible()
         check()
         page.get_by_role("button", name="Close").click()
-    page.get_by_role("link", name="Try a picture").click()
+    page.get_by_role("link", name="Try an image").click()
     choose(page, photos[0])
     page.locator("#words button").first.click()
     check()

@@ -38,7 +38,7 @@ def test_a_restart_captions_only_the_pictures_that_changed(captioner, folder):
     with serving(captioner, folder) as client:
         client.captioned()
     Image.new("RGB", (9, 9)).save(folder / "b.png")
-    with mock.patch.object(captioner, "stream", wraps=captioner.stream) as stream:
+    with mock.patch.object(captioner, "generate", wraps=captioner.generate) as stream:
         with serving(captioner, folder) as client:
             client.captioned()
         _warm_up, *calls = stream.call_args_list
@@ -136,12 +136,12 @@ def test_sidecars_are_written_as_train_reads_them(extension, reviewing, folder):
 
 
 def test_an_odd_file_spoils_only_its_own_card(reviewing, folder):
-    (folder / "broken.png").write_text("no picture")
+    (folder / "broken.png").write_text("no image")
     draw_pictures(folder, "odd.png")[0].rename(folder / os.fsdecode(b"caf\xe9\n.png"))
     reviewing.ask("review/list", rescan=True)
     cards = reviewing.captioned()
     assert list(reviewing.cards(show="unreadable")) == ["broken.png"]
-    assert "not a picture" in cards["broken.png"]["error"]
+    assert "not an image" in cards["broken.png"]["error"]
     assert reviewing.edit(cards[r"caf\udce9\n.png"], "mine").ok
     assert reviewing.cards()[r"caf\udce9\n.png"]["caption"] == "mine"
 
@@ -151,5 +151,5 @@ def test_a_thumbnail_is_small_and_upright(reviewing, folder):
     exif[0x0112] = 6
     Image.new("RGB", (1600, 800)).save(folder / "turned.jpg", exif=exif)
     key = reviewing.cards(rescan=True)["turned.jpg"]["id"]
-    answer = reviewing.get(f"review/pictures/{key}/thumbnail")
+    answer = reviewing.get(f"review/images/{key}/thumbnail")
     assert Image.open(io.BytesIO(answer.content)).size == (200, 400)

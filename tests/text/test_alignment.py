@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from keras_caption.text.alignment import align
+from keras_caption.experiments.embedding_init import align
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from keras_caption.decoding.rules import constraints_for
 from keras_caption.decoding.settings import Decoding
-from keras_caption.decoding.steering import steering_for
 from keras_caption.errors import ConfigError
 from keras_caption.text import END, MODES, Vocabulary, tokenize
 from keras_caption.text.spelling import Spelling
@@ -37,7 +37,7 @@ def test_any_text_comes_back_from_a_stored_vocabulary_and_from_an_exports_table(
     assert vocabulary.decode(ids) == Spelling.of(vocabulary).decode(ids) == expected
 
 
-def test_no_control_character_is_learnt():
+def test_no_control_character_is_learned():
     vocabulary = vocabulary_of("\ufeffA\b do\x1bg\x00.\r\n")
     assert vocabulary.tokens(vocabulary.encode(vocabulary.tokenize("A dog."))) == ["A", "dog", "."]
 
@@ -53,9 +53,9 @@ def test_a_standard_vocabulary_keeps_its_ids_and_its_spelling():
 
 def test_a_prefix_is_taken_as_written_and_a_ban_covers_every_spelling():
     vocabulary = vocabulary_of("Photo: Dog, dog,DOG photo cat")
-    steering = steering_for(Decoding(prefix="Photo:", ban=("dOg", ",")), vocabulary, 5)
-    assert vocabulary.decode(steering.prefix) == "Photo:"
-    banned = vocabulary.tokens(steering.banned.nonzero()[0])
+    constraints = constraints_for(Decoding(prefix="Photo:", ban=("dOg", ",")), vocabulary, 5)
+    assert vocabulary.decode(constraints.prefix) == "Photo:"
+    banned = vocabulary.tokens(constraints.banned.nonzero()[0])
     assert sorted(banned) == [",", ",", "DOG", "Dog", "dog"]
     with pytest.raises(ConfigError, match="does not know '!',"):
-        steering_for(Decoding(prefix="Photo!"), vocabulary, 5)
+        constraints_for(Decoding(prefix="Photo!"), vocabulary, 5)

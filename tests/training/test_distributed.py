@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from keras_caption import Run
-from keras_caption.training import epochs
+from keras_caption.training import history as epochs
 from keras_caption.training.checkpoint import Checkpoint
 from tests import tiny
 from tests.backbones.checkpoints import TinyResNet
@@ -35,7 +35,7 @@ def single(request, tmp_path_factory):
 
 
 def train_here(out, settings, name):
-    with mock.patch.object(epochs, "_merit"):  # Puts back what the plugin replaces.
+    with mock.patch.object(epochs, "_selection_score"):  # Puts back what the plugin replaces.
         runpy.run_module(KEEP_LAST[1])
         return tiny.experiment(out, settings, name).run()
 

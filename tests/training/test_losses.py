@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_caption.training.losses import weighted_accuracy, weighted_cross_entropy
 from keras_caption.training.objectives import SHARPNESS, advantages, beam_weights
-from keras_caption.training.optimizers import build_optimizer, learning_rates
 from keras_caption.training.settings import Stage
+from keras_caption.training.stage import build_optimizer, learning_rates
+from keras_caption.training.updater import weighted_accuracy, weighted_cross_entropy
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.2])

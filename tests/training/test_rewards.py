@@ -4,7 +4,7 @@ import pytest
 import keras_caption as kc
 from keras_caption.text import END, PAD, Vocabulary
 from keras_caption.training.batches import Corpus
-from keras_caption.training.rewards import CorpusReward
+from keras_caption.training.objectives import CorpusReward
 
 REFERENCES = [["Red Nike shoe, size 42.", "A red shoe!"], ["The man's Dog (brown) runs."], ["Cat."]]
 CANDIDATES = ["red NIKE shoe size, 42", "The Man's dog, Fido, runs", ". ."]

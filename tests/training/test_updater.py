@@ -6,13 +6,12 @@ import pytest
 import tensorflow as tf
 
 from keras_caption import create_model
+from keras_caption.decoding.rules import constraints_for
 from keras_caption.decoding.settings import Decoding
-from keras_caption.decoding.steering import steering_for
 from keras_caption.text import END, PAD, START, UNKNOWN, Vocabulary
 from keras_caption.training.devices import Devices
-from keras_caption.training.losses import weighted_accuracy
 from keras_caption.training.settings import Runtime
-from keras_caption.training.updater import Updater
+from keras_caption.training.updater import Updater, weighted_accuracy
 from tests import tiny
 
 FEATURES = tf.constant(np.random.default_rng(0).normal(size=(2, 3, 3, 4)), tf.float32)
@@ -64,8 +63,8 @@ def test_the_step_is_the_gradient_of_weighted_caption_log_probabilities():
 
 def test_samples_are_differentiated_under_the_distribution_that_drew_them():
     drawn = Decoding(method="sample", temperature=0.5)
-    steering = steering_for(drawn, Vocabulary(list("abc")).with_styles(["one", "two"]), 6)
-    updater = updater_of(dropout=0.5, sampling=(drawn, steering), training=False)
+    constraints = constraints_for(drawn, Vocabulary(list("abc")).with_styles(["one", "two"]), 6)
+    updater = updater_of(dropout=0.5, sampling=(drawn, constraints), training=False)
     model = updater.model
     with tf.GradientTape() as tape:
         logits = model((FEATURES[:1], np.int32([[[START, 5, 6]]])))[0, 0] / 0.5

@@ -1,4 +1,4 @@
-"""One file for each layout: `coco`, `karpathy`, `records`, `table`, `sidecar`, `parquet`.
+"""The readers of annotation files: `coco`, `records`, `table`, `sidecar` and `parquet`.
 
 A new layout is a file here that adds what it reads to `Annotations`, a branch in
 `read_annotation_file`, and a name in `options.Format`.
@@ -9,15 +9,15 @@ from pathlib import Path
 
 from keras_caption.data.annotations import Annotations
 from keras_caption.data.options import DataOptions
-from keras_caption.data.readers import coco, json_layouts, karpathy, records, table
+from keras_caption.data.readers import coco, records, table
 from keras_caption.errors import DataError
-from keras_caption.text.decoding import read_text
-from keras_caption.text.json_values import parse_json_values
+from keras_caption.text_files import parse_json_values, read_text
 
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
 
 
 def is_json(text: str, path: Path) -> bool:
+    """Return True if a file is JSON or JSON Lines, by its suffix or its start."""
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
     return bool(suffixes & {".json", ".jsonl", ".ndjson"} or _JSON_START.match(text))
 
@@ -35,14 +35,14 @@ def read_annotation_file(path: Path, annotations: Annotations, options: DataOpti
     if layout in ("coco", "karpathy", "jsonl") or (not layout and is_json(text, path)):
         values = parse_json_values(text, path)
         del text
-        layout = layout or json_layouts.json_format(values)
+        layout = layout or records.json_format(values)
         options.refuse_unused(layout)
         if layout == "jsonl":
             records.read_records(values, path, annotations, options)
         elif len(values) > 1 or not isinstance(values[0][1], dict):
             raise DataError(f"{path} is not in the {layout} layout: one object with 'images'.")
         else:
-            read = coco.read_coco if layout == "coco" else karpathy.read_karpathy
+            read = coco.read_coco if layout == "coco" else coco.read_karpathy
             read(values[0][1], path, annotations)
         return layout
     options.refuse_unused("table")

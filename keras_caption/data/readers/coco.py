@@ -1,16 +1,17 @@
-"""COCO's JSON: `images`, and `annotations` that refer to them by id."""
+"""Read COCO's JSON layout and Karpathy's."""
 
 from pathlib import Path
 from typing import Any
 
 from keras_caption.data.annotations import Annotations, Entry
 from keras_caption.data.names import clean_name
-from keras_caption.data.readers.json_objects import first_of, objects_in, required_name
-from keras_caption.data.split_names import stated_split
+from keras_caption.data.readers.records import first_of, objects_in, required_name
+from keras_caption.data.splits import stated_split
 from keras_caption.errors import DataError
 
 
 def read_coco(document: dict[str, Any], path: Path, annotations: Annotations) -> None:
+    """Read `images`, and the `annotations` that refer to them by id."""
     entries: dict[str, Entry] = {}
     for place, image in objects_in(document, "images", path):
         image_id = required_name(image, "id", place)
@@ -37,3 +38,25 @@ def read_coco(document: dict[str, Any], path: Path, annotations: Annotations) ->
                 annotations.add_caption(entry, text, place, caption.get("id"))
         else:
             annotations.report("orphan caption", place, f"no image has the id {image_id}.")
+
+
+def read_karpathy(document: dict[str, Any], path: Path, annotations: Annotations) -> None:
+    """Read `images`, each with its split and its `sentences`."""
+    for place, image in objects_in(document, "images", path):
+        file_name = required_name(image, "filename", place)
+        split = stated_split(image.get("split"), place)
+        entry = annotations.add_image(file_name, place, split, clean_name(image.get("cocoid")))
+        if entry.place is not place:
+            annotations.report("duplicate image", place, f"{file_name} is listed twice.")
+        if folder := clean_name(image.get("filepath")):
+            entry.location = f"{folder}/{file_name}"
+        sentences = image.get("sentences") or []
+        if not isinstance(sentences, list):
+            raise place.error("'sentences' is not a list.")
+        for sentence in sentences:
+            fields = sentence if isinstance(sentence, dict) else {"raw": sentence}
+            text = fields.get("raw")
+            if "raw" not in fields and isinstance(fields.get("tokens"), list):
+                text = " ".join(map(str, fields["tokens"]))
+            if not annotations.rejects(fields):
+                annotations.add_caption(entry, text, place, fields.get("sentid"))

@@ -1,25 +1,26 @@
-"""Which columns of a table, or keys of JSON records, hold the image, its captions and its split."""
+"""Find the columns of a table, or keys of JSON records, with the image, captions and split."""
 
+import ast
+import contextlib
+import json
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from keras_caption.data.annotations import Annotations, Entry, Place
-from keras_caption.data.names import base_name, clean_name, is_url, names_picture, without_number
+from keras_caption.data.names import base_name, clean_name, is_url, names_image, without_number
 from keras_caption.data.options import DataOptions
-from keras_caption.data.plausibility import NEVER_CAPTIONS, mistaken_for_captions
-from keras_caption.data.readers.cells import captions_in, name_in
-from keras_caption.data.split_names import SPLIT_SPELLINGS, stated_split
+from keras_caption.data.plausibility import NEVER_CAPTIONS, non_caption_kind
+from keras_caption.data.splits import SPLIT_SPELLINGS, stated_split
 from keras_caption.errors import DataError, suggestion
-from keras_caption.images import is_image_name
+from keras_caption.folders import is_image_name
 
 Row = Mapping[str, Any]
-
 SAMPLE_ROWS = 200
-
 # Each pattern matches a whole `plain` name. Earlier patterns win over later ones.
 IMAGE_NAMES = (
     r"filename",
@@ -36,15 +37,18 @@ _CAPTION_NAMES = (
 _NUMBER_NAMES = r"(comment|caption)(number|no|id|index)"
 # Two words, or a script without spaces; then any letter.
 _TEXT_PATTERNS = (r"[^\W\d_]\s+[^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff]", r"[^\W\d_]")
+_TEXT_KEYS = ("raw", "caption", "text")
+_STRING = re.compile(r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """, re.VERBOSE)
+_LIST_OF_STRINGS = re.compile(rf"\s*+\[\s*+(?:(?:{_STRING.pattern})[\s,]*+)*+\]\s*", re.VERBOSE)
 
 
 def plain(name: str) -> str:
-    """A column's name without case, spaces or punctuation."""
+    """Return a column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def names_a_column(cell: str) -> bool:
-    """Whether a cell reads like a heading that we know."""
+    """Return True if a cell reads like a heading that we know."""
     known = (*IMAGE_NAMES, *_CAPTION_NAMES[:2], "split")
     return any(re.fullmatch(pattern, _family(cell)) for pattern in known)
 
@@ -78,10 +82,10 @@ class Columns:
             )
 
     def add_row(self, row: Row, place: Place, annotations: Annotations) -> Entry | None:
-        """Gives the entry of the row's image, if it names one."""
+        """Add a row to `annotations`, and return its image's entry if it names one."""
         name, number = without_number(name_in(row.get(self.image)), self.numbered_ids)
         if not name or (self.by_file_name and not is_image_name(name) and not is_url(name)):
-            fault = f"{name[:80]!r} is no picture's name" if name else "no image is named"
+            fault = f"{name[:80]!r} is not an image's name" if name else "no image is named"
             annotations.report("orphan caption", place, f"{fault}; left out.")
             return None
         split = stated_split(row.get(self.split), place) if self.split else None
@@ -117,7 +121,7 @@ def choose_columns(
         rest = [name for name in others if name not in (split, number)]
         captions = _caption_columns(rest, sample, path)
     images = [name_in(row.get(image)) for row in sample]
-    by_file_name = 2 * sum(map(names_picture, images)) > len(sample)
+    by_file_name = 2 * sum(map(names_image, images)) > len(sample)
     numbered = [without_number(name, is_id=True) for name in images if name]
     numbered_ids = all(count for _, count in numbered) and len(dict(numbered)) > 1
     is_headed = re.fullmatch("|".join(_CAPTION_NAMES), _family(captions[0]))
@@ -133,20 +137,23 @@ def choose_columns(
 
 
 def _family(name: str) -> str:
-    """What `Caption 1` and `caption_2` share."""
+    """Return the part of a heading that `Caption 1` and `caption_2` share."""
     return plain(name).rstrip("0123456789")
 
 
 def matching(pattern: str, names: Sequence[str]) -> list[str]:
+    """Return the headings that match `pattern`, ignoring case and punctuation."""
     return [name for name in names if re.fullmatch(pattern, plain(name))]
 
 
-def doubt(path: Path, what: str, names: Sequence[str], flag: str) -> DataError:
+def ambiguity(path: Path, what: str, names: Sequence[str], flag: str) -> DataError:
+    """Return the error that asks the user to choose a column with `flag`."""
     listed = ", ".join(repr(name[:40]) for name in names[:12]) or "none"
     return DataError(f"{path} has {what}: {listed}. Choose with {flag}.")
 
 
 def column_named(wanted: str, names: Sequence[str], path: Path) -> str:
+    """Find a column by its heading or its number."""
     for name in sorted(names, key=lambda name: name != wanted):
         if plain(name) == plain(wanted):
             return name
@@ -159,20 +166,22 @@ def _image_column(names: Sequence[str], sample: Sequence[Row], path: Path) -> st
     def file_names(column: str) -> tuple[str, ...]:
         return tuple(base_name(name_in(row.get(column))) for row in sample)
 
-    with_pictures = [name for name in names if any(map(names_picture, file_names(name)))]
+    with_images = [name for name in names if any(map(names_image, file_names(name)))]
     with_urls = [name for name in names if any(is_url(row.get(name)) for row in sample)]
-    for candidates, unnamed in ((with_pictures, with_pictures), (names, with_urls)):
+    for candidates, unnamed in ((with_images, with_images), (names, with_urls)):
         ranks = [matching(pattern, candidates) for pattern in IMAGE_NAMES]
         best = next(filter(None, ranks), unnamed)
         if len(set(map(file_names, best))) == 1:
             return best[0]
         if best:
-            raise doubt(path, "several columns that could name the image", best, "--image-column")
-    raise doubt(path, "no column that names an image among these", names, "--image-column")
+            raise ambiguity(
+                path, "several columns that could name the image", best, "--image-column"
+            )
+    raise ambiguity(path, "no column that names an image among these", names, "--image-column")
 
 
 def _split_column(names: Sequence[str], sample: Sequence[Row]) -> str | None:
-    """A column headed `split`, or any other whose values are all splits."""
+    """Return a column headed `split`, or any other whose values are all splits."""
     if headed := matching("split", names):
         return headed[0]
     for name in names:
@@ -183,7 +192,7 @@ def _split_column(names: Sequence[str], sample: Sequence[Row]) -> str | None:
 
 
 def _caption_columns(names: Sequence[str], sample: Sequence[Row], path: Path) -> list[str]:
-    """The one family of columns, such as `caption_1` to `caption_5`, that holds the captions."""
+    """Return the columns of captions, such as `caption_1` to `caption_5`."""
     ranks = (
         [name for name in names if re.fullmatch(rank, _family(name))] for rank in _CAPTION_NAMES
     )
@@ -191,16 +200,18 @@ def _caption_columns(names: Sequence[str], sample: Sequence[Row], path: Path) ->
     if len(set(map(_family, candidates))) != 1:
         candidates = _columns_of_text(candidates or names, sample)
     if not candidates:
-        raise doubt(path, "no column of captions among these", names, "--caption-columns")
+        raise ambiguity(path, "no column of captions among these", names, "--caption-columns")
     if len(set(map(_family, candidates))) > 1:
-        raise doubt(path, "several columns that could be captions", candidates, "--caption-columns")
+        raise ambiguity(
+            path, "several columns that could be captions", candidates, "--caption-columns"
+        )
     return candidates
 
 
 def _columns_of_text(names: Sequence[str], sample: Sequence[Row]) -> list[str]:
-    """Where headings do not decide, take sentences before labels, and never ids or the like."""
+    """Choose columns by content: sentences before labels, and never ids or the like."""
     texts = {name: _texts_in(name, sample) for name in names}
-    kinds = {name: (mistaken_for_captions(texts[name]) or [None])[0] for name in names}
+    kinds = {name: (non_caption_kind(texts[name]) or [None])[0] for name in names}
     captions = [name for name in names if not kinds[name]]
     labels = [name for name in names if kinds[name] not in NEVER_CAPTIONS]
     for allowed, pattern in product((captions, labels), _TEXT_PATTERNS):
@@ -212,3 +223,48 @@ def _columns_of_text(names: Sequence[str], sample: Sequence[Row]) -> list[str]:
 def _texts_in(column: str, sample: Sequence[Row]) -> list[str]:
     values = (value for row in sample for value in captions_in(row.get(column)))
     return [value for value in values if isinstance(value, str) and value.strip()]
+
+
+def name_in(value: Any) -> str:
+    """Return the image of a cell, which may wrap it as `["a.jpg"]` or `{"path": "a.jpg"}`."""
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    name = clean_name(
+        value.get("path", value.get("file_name")) if isinstance(value, dict) else value
+    )
+    return name.rstrip("/") if is_url(name) else name
+
+
+def captions_in(
+    value: Any, rejects: Callable[[dict[str, Any]], bool] = lambda _: False
+) -> list[Any]:
+    """Return a cell's captions: none, one, a list, or a list that pandas wrote out as text.
+
+    An object stands for its text, unless it `rejects`, or is a question in a conversation.
+    """
+    if isinstance(value, str) and _LIST_OF_STRINGS.fullmatch(value):
+        value = _parsed_list(value)
+    if isinstance(value, list):
+        groups = (
+            captions_in(item, rejects) if isinstance(item, dict) else [item] for item in value
+        )
+        return [caption for group in groups for caption in group]
+    if isinstance(value, dict):
+        speaker = str(value.get("from") or value.get("role")).lower()
+        if speaker in ("human", "user", "system") or rejects(value):
+            return []
+        keys = ("value", "content") if speaker in ("gpt", "assistant", "model") else _TEXT_KEYS
+        texts = [value[key] for key in keys if key in value]
+        return (captions_in(texts[0], rejects) or [""]) if texts else [value]
+    is_blank = value is None or (isinstance(value, str) and not value.strip())
+    return [] if is_blank else [value]
+
+
+def _parsed_list(text: str) -> Any:
+    with contextlib.suppress(ValueError):
+        return json.loads(text)
+    with contextlib.suppress(ValueError, SyntaxError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About escapes that Python does not know.
+        # One at a time, since NumPy prints no commas, and Python would join such items.
+        return [ast.literal_eval(item) for item in _STRING.findall(text)]
+    return text

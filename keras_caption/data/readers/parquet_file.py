@@ -1,19 +1,25 @@
-"""One Parquet file, read a few rows at a time."""
+"""Read a Parquet file in batches, and unpack its images into the cache."""
 
 import contextlib
+import hashlib
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from keras_caption.checksums import checksum, memoized
+from keras_caption.data.names import base_name, clean_name
 from keras_caption.errors import DataError
+from keras_caption.files import cache_root, draft_folder, writing_to
+from keras_caption.progress import note, progress_bar
 
 # A few kilobytes of Parquet can stand for billions of equal rows.
 MAX_ROWS = 10_000_000
-PICTURES_AT_ONCE = 8
-TEXTS_AT_ONCE = 256
+IMAGE_BATCH_SIZE = 8
+TEXT_BATCH_SIZE = 256
 
 
 class ParquetFile:
@@ -43,11 +49,11 @@ class ParquetFile:
         ]
 
     def texts(self, columns: Sequence[str]) -> Iterator[dict[str, Any]]:
-        return self._rows([name for name in self.text_columns if name in columns], TEXTS_AT_ONCE)
+        return self._rows([name for name in self.text_columns if name in columns], TEXT_BATCH_SIZE)
 
-    def pictures(self, column: str) -> Iterator[tuple[bytes, Any]]:
-        """Each row's picture, or no bytes, and the path that is stored with it, if any."""
-        for row in self._rows([column], PICTURES_AT_ONCE):
+    def images(self, column: str) -> Iterator[tuple[bytes, Any]]:
+        """Yield each row's image, or no bytes, and the path that is stored with it, if any."""
+        for row in self._rows([column], IMAGE_BATCH_SIZE):
             cell = row[column]
             cell = cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
             cell = cell if isinstance(cell, dict) else {"bytes": cell}
@@ -82,7 +88,7 @@ class ParquetFile:
 
 
 def _holds(kind: pa.DataType, word: str) -> bool:
-    """Whether a type, or any inside it, has a name such as `string` or `large_string`."""
+    """Return True if a type, or any inside it, has a name such as `string` or `large_string`."""
     if pa.types.is_dictionary(kind):
         return _holds(kind.value_type, word)
     parts = [kind.field(number).type for number in range(kind.num_fields)]
@@ -91,3 +97,69 @@ def _holds(kind: pa.DataType, word: str) -> bool:
 
 def _is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+
+
+class EmbeddedImage(NamedTuple):
+    """The description of a row's image. The digest is empty if the row has no bytes."""
+
+    digest: str
+    size: int
+    name: str
+
+    def place(self, name: str) -> Path:
+        """Return the path to unpack it to. It includes `name`, so that messages make sense."""
+        harmless = re.sub(r"[^\w.-]", "_", base_name(name), flags=re.ASCII)[-60:]
+        return _folder() / "pictures" / self.digest[:2] / f"{self.digest}-{harmless}".rstrip(".")
+
+
+def list_images(file: ParquetFile, column: str) -> list[EmbeddedImage]:
+    """Describe each row's image. An unchanged file is read only once."""
+
+    def read(_: Path) -> list[tuple[str, int, str]]:
+        return [
+            (_digest(content) if content else "", len(content), clean_name(path))
+            for content, path in _with_progress("Reading", file, column)
+        ]
+
+    with memoized(f"parquet-{checksum([str(file.path.resolve()), column])}", read) as rows_of:
+        return [EmbeddedImage(*row) for row in rows_of(file.path)]
+
+
+def unpack(
+    file: ParquetFile, column: str, images: Sequence[EmbeddedImage], places: Sequence[Path | None]
+) -> None:
+    """Write each row's image to its place, unless it is there already."""
+    rows = list(zip(images, places, strict=True))
+    missing = {place for image, place in rows if place and not _is_whole(place, image)}
+    if not missing:
+        return
+    note(f"Unpacking {len(missing):,} images of {file.path.name} into {_folder()}")
+    with writing_to(_folder()), draft_folder(_folder()) as draft:
+        contents = _with_progress("Unpacking", file, column)
+        for (image, place), (content, _) in zip(rows, contents, strict=True):
+            if place and place in missing:
+                if _digest(content) != image.digest:
+                    raise DataError(f"{file.path} changed while it was read.")
+                (draft / place.name).write_bytes(content)
+                place.parent.mkdir(parents=True, exist_ok=True)
+                (draft / place.name).replace(place)
+                missing.remove(place)
+
+
+def _folder() -> Path:
+    return cache_root().absolute() / "datasets" / "parquet-1"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def _is_whole(place: Path, image: EmbeddedImage) -> bool:
+    with contextlib.suppress(OSError):
+        return place.stat().st_size == image.size
+    return False
+
+
+def _with_progress(verb: str, file: ParquetFile, column: str) -> Iterator[tuple[bytes, Any]]:
+    label = f"{verb} {file.path.name}"
+    return iter(progress_bar(label, file.size, "row", iterable=file.images(column)))

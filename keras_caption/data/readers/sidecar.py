@@ -1,4 +1,4 @@
-"""A text file beside each picture."""
+"""A text file beside each image."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -6,14 +6,13 @@ from pathlib import Path
 from keras_caption.data.annotations import Annotations, Place
 from keras_caption.data.names import clean_name
 from keras_caption.data.options import DataOptions
-from keras_caption.data.split_names import split_in_folder_names
-from keras_caption.data.splits import find_split_lists
-from keras_caption.images import is_image_name
-from keras_caption.text.decoding import read_text
+from keras_caption.data.splits import find_split_lists, split_in_folder_names
+from keras_caption.folders import is_image_name
+from keras_caption.text_files import read_text
 
 
 def pair_sidecars(files: list[Path], extension: str | None) -> dict[Path, list[Path]]:
-    """Each text file that is named after pictures, with those pictures."""
+    """Return each text file that is named after images, with those images."""
     texts = {(file.parent, file.stem): file for file in _texts(files, extension)}
     pairs = defaultdict(list)
     for file in files:
@@ -28,19 +27,20 @@ def pair_sidecars(files: list[Path], extension: str | None) -> dict[Path, list[P
 def read_sidecars(
     folder: Path, files: list[Path], annotations: Annotations, options: DataOptions
 ) -> None:
+    """Add each image's text file to `annotations`, and report those that do not pair up."""
     options.refuse_unused("sidecar")
     extension = options.sidecar_extension
     pairs = pair_sidecars(files, extension)
-    for text, pictures in pairs.items():
-        if len(pictures) > 1:
-            names = " and ".join(picture.name for picture in pictures)
+    for text, images in pairs.items():
+        if len(images) > 1:
+            names = " and ".join(image.name for image in images)
             message = (
                 f"it could describe {names}, so they are left out. "
-                f"Name it {pictures[0].name}{text.suffix} to say which."
+                f"Name it {images[0].name}{text.suffix} to say which."
             )
             annotations.report("ambiguous image", Place(text), message)
             continue
-        relative = pictures[0].relative_to(folder)
+        relative = images[0].relative_to(folder)
         split = split_in_folder_names(relative.parent.parts)
         entry = annotations.add_image(clean_name(relative.as_posix()), Place(text), split)
         content = read_text(text, options.encoding)
@@ -54,7 +54,7 @@ def read_sidecars(
         for number, line in filled or [(1, "")]:
             annotations.add_caption(entry, line, Place(text, number))
 
-    text_of = {picture: text for text, pictures in pairs.items() for picture in pictures}
+    text_of = {image: text for text, images in pairs.items() for image in images}
     for file in files:
         if is_image_name(file.name) and file not in text_of:
             name = f"{file.stem}.{(extension or 'txt').lstrip('.')}"
@@ -66,15 +66,15 @@ def read_sidecars(
             continue
         if (read := read_for.get((text.parent, text.stem))) and read.suffix != text.suffix:
             annotations.note(
-                f"Where a picture has both, its {read.suffix} file is read and not its "
+                f"Where an image has both, its {read.suffix} file is read and not its "
                 f"{text.suffix} file. For those, give --sidecar-extension {text.suffix[1:]}."
             )
         else:
-            message = f"{read.name} is read instead." if read else "no picture has its name."
+            message = f"{read.name} is read instead." if read else "no image has its name."
             annotations.report("orphan caption", Place(text), message)
 
 
 def _texts(files: list[Path], extension: str | None) -> list[Path]:
-    """The files that may be sidecars. Of two with one stem, the later is read."""
+    """Return the files that may be sidecars. Of two with one stem, the later is read."""
     suffixes = [f".{extension.lstrip('.').lower()}"] if extension else [".caption", ".txt"]
     return [file for suffix in suffixes for file in files if file.suffix.lower() == suffix]

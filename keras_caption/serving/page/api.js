@@ -14,4 +14,4 @@ export async function ask(path, body) {
   throw Object.assign(error, { status: response.status });
 }
 
-export const pictureAddress = (card, size) => `review/pictures/${card.id}/${size}?${card.stamp}`;
+export const imageAddress = (card, size) => `review/images/${card.id}/${size}?${card.stamp}`;

@@ -3,7 +3,7 @@ import { $, element } from "./dom.js";
 const SHADE = [8, 14, 22];
 const DARKEST = 210;
 
-/** A button for each word, which shows the picture's cells or the earlier words that led to it. */
+/** A button for each word, which shows the image's cells or the earlier words that led to it. */
 export function showAttention({ tokens, image_maps: imageMaps, word_maps: wordMaps }) {
   const canvas = $("#spotlight");
   let pressed = null;
@@ -35,7 +35,7 @@ export function showAttention({ tokens, image_maps: imageMaps, word_maps: wordMa
   );
   $("#words").replaceChildren(...buttons);
   $("#looking").textContent = imageMaps
-    ? "Choose a word. The picture stays bright where the model looked."
+    ? "Choose a word. The image stays bright where the model looked."
     : wordMaps
       ? "Choose a word. This model attends to earlier words, which turn yellow."
       : "This model gives no attention maps.";

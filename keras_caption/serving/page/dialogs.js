@@ -76,7 +76,7 @@ function startReplacing(dialog, listing, say) {
     const sentences = [
       `${counted(changes.length, "caption")} will change.`,
       refused && `${number(refused)} would be empty or too long, and will not.`,
-      waiting && `Still without a caption: ${counted(waiting, "picture")}.`,
+      waiting && `Still without a caption: ${counted(waiting, "image")}.`,
     ];
     const swap = (old) => (old === undefined ? [] : [element("del", {}, old), element("ins", {}, asked.replacement)]);
     dialog.preview(changes, sentences, ({ kept, found }) => kept.flatMap((text, place) => [text, ...swap(found[place])]));
@@ -148,7 +148,7 @@ function startWriting(dialog, about, listing, say) {
     if (!files.length) return;
     dialog.preview([], ["Writing…"]);
     const { failures } = await ask(address(), files);
-    listing.undos = []; // They were made for pictures with other text files.
+    listing.undos = []; // They were made for images with other text files.
     say(`Wrote ${counted(files.length - failures.length, "file")}`);
     if (!failures.length) return;
     await plan();

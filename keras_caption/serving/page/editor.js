@@ -1,4 +1,4 @@
-import { pictureAddress } from "./api.js";
+import { imageAddress } from "./api.js";
 import { $, element, number, scoreOf, setText } from "./dom.js";
 
 const SOURCES = {
@@ -8,7 +8,7 @@ const SOURCES = {
   model: "From the model, not reviewed",
 };
 
-/** The selected picture. Text that was typed stays until it is saved or discarded. */
+/** The selected image. Text that was typed stays until it is saved or discarded. */
 export class Editor {
   field = $("#text");
   /** The card that the text began from. An edit names its version. */
@@ -49,12 +49,12 @@ export class Editor {
 
   #drawCard(card) {
     if (card.id !== this.#drawn?.id || card.stamp !== this.#drawn.stamp) {
-      // A new element, or the last picture would stand beside this caption while it loads.
-      $("#preview").replaceChildren(element("img", { src: pictureAddress(card, "preview"), alt: card.name }));
+      // A new element, or the last image would stand beside this caption while it loads.
+      $("#preview").replaceChildren(element("img", { src: imageAddress(card, "preview"), alt: card.name }));
     }
     this.#drawn = card;
     setText($("#name"), card.name);
-    setText($("#picture-error"), card.error);
+    setText($("#image-error"), card.error);
     setText($("#conflict blockquote"), card.caption);
     const offer = (text, key, score) =>
       element(

@@ -1,4 +1,4 @@
-import { pictureAddress } from "./api.js";
+import { imageAddress } from "./api.js";
 import { element, scoreOf } from "./dom.js";
 
 const SPARE_ROWS = 1;
@@ -12,7 +12,7 @@ const BADGES = {
   waiting: "Waiting",
 };
 
-/** Thumbnails of any number of pictures, of which only the rows in view exist. */
+/** Thumbnails of any number of images, of which only the rows in view exist. */
 export class Grid {
   #tiles = new Map();
 
@@ -42,7 +42,7 @@ export class Grid {
     this.box.scrollTop = Math.min(top, Math.max(this.box.scrollTop, top + rowHeight - this.box.clientHeight));
   }
 
-  /** Says whether other pictures came into view. */
+  /** Says whether other images came into view. */
   draw() {
     if (!this.box.clientHeight) return false;
     const { ids, cards, index } = this.listing;
@@ -80,8 +80,8 @@ export class Grid {
 }
 
 function fill(tile, card) {
-  const [picture, caption, foot] = tile.children;
-  if (tile.card?.stamp !== card.stamp) picture.src = pictureAddress(card, "thumbnail");
+  const [image, caption, foot] = tile.children;
+  if (tile.card?.stamp !== card.stamp) image.src = imageAddress(card, "thumbnail");
   Object.assign(tile, { card, title: card.name });
   caption.textContent = card.caption ?? card.name;
   const kind = card.status !== "unreviewed" ? card.status : card.error ? "error" : (card.source ?? "waiting");

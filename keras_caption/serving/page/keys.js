@@ -1,6 +1,6 @@
 import { $ } from "./dom.js";
 
-// How many pictures each key moves by.
+// How many images each key moves by.
 const MOVES = {
   ArrowLeft: () => -1,
   ArrowRight: () => 1,

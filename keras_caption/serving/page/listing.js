@@ -17,7 +17,7 @@ export class Listing {
     Object.assign(this, { ids, summary, index: 0, captionedAtListing: summary.captioned });
   }
 
-  /** Fetch the cards of these pictures and of the selected one, and forget all others. */
+  /** Fetch the cards of these images and of the selected one, and forget all others. */
   async load(ids) {
     const wanted = new Set([...this.ids.slice(this.index, this.index + 1), ...ids]);
     const { cards, summary } = await ask("review/cards", [...wanted]);

@@ -101,7 +101,7 @@ export function startReview(about) {
     const edits = await listing.undo();
     const index = listing.ids.indexOf(edits[0].id);
     if (index >= 0) await select(index);
-    say(`Undid the change to ${counted(edits.length, "picture")}`);
+    say(`Undid the change to ${counted(edits.length, "image")}`);
   }
 
   function openEditor() {

@@ -63,12 +63,12 @@ async function send(file, options, about) {
 
 function showResult(result, about) {
   const [best, ...others] = result.candidates;
-  const picture = $("#tried");
-  picture.onload = () => {
-    picture.style.setProperty("--aspect", picture.naturalWidth / picture.naturalHeight);
+  const image = $("#tried");
+  image.onload = () => {
+    image.style.setProperty("--aspect", image.naturalWidth / image.naturalHeight);
     $("#shown").hidden = false;
   };
-  picture.src = result.picture;
+  image.src = result.image;
   $("#caption").textContent = best.caption;
   $("#match").replaceChildren(...matchOf(best, about));
   $("#alternatives").replaceChildren(
@@ -84,5 +84,5 @@ function matchOf(best, about) {
   const remark = (text) => element("span", { className: "faint" }, text);
   if (about.no_match) return [remark(`No match scores. ${about.no_match}`)];
   const meter = element("meter", { value: best.match, ariaLabel: "Match" });
-  return [`Match ${best.match.toFixed(2)}`, meter, remark("How well it fits the picture, from 0 to 1")];
+  return [`Match ${best.match.toFixed(2)}`, meter, remark("How well it fits the image, from 0 to 1")];
 }

@@ -1,4 +1,4 @@
-"""All of a review that is no part of the data set, in a hidden SQLite file."""
+"""The state of a review that is not part of the data set, in a hidden SQLite file."""
 
 import contextlib
 import dataclasses
@@ -11,7 +11,7 @@ from typing import Any
 
 from keras_caption.errors import StorageError, reported_as
 from keras_caption.files import LOCK_NAME, check_format_version, locked
-from keras_caption.inference.candidates import Candidate, MatchedCandidate
+from keras_caption.inference.options import Candidate
 from keras_caption.serving.review.folder import Folder
 
 HOME = ".keras-caption"
@@ -29,7 +29,7 @@ TABLES = f"""
 
 @dataclass(frozen=True)
 class Note:
-    """What the page has done to a picture.
+    """An image's review state.
 
     Attributes:
         draft: A caption that was changed, but not reviewed.
@@ -44,7 +44,7 @@ class Note:
 
 @dataclass(frozen=True)
 class Suggestion:
-    """The model's captions. `key` stands for the model, its settings and the picture's file."""
+    """The model's captions. `key` stands for the model, its settings and the image's file."""
 
     key: str
     candidates: list[Candidate]
@@ -52,7 +52,7 @@ class Suggestion:
 
 @dataclass(frozen=True)
 class Rating:
-    """How well a sidecar's `text` fits its picture. `key` stands for both files."""
+    """The match score of a sidecar's `text`. `key` stands for the image and the sidecar."""
 
     key: str
     text: str | None
@@ -60,12 +60,12 @@ class Rating:
 
 
 class Ledger:
-    """Holds the folder against other servers until it is closed.
+    """The SQLite file. It locks the folder against other servers until it is closed.
 
     Attributes:
-        notes: By picture's name.
-        suggestions: By picture's name.
-        ratings: By picture's name.
+        notes: By image's name.
+        suggestions: By image's name.
+        ratings: By image's name.
     """
 
     def __init__(self, folder: Folder) -> None:
@@ -83,7 +83,7 @@ class Ledger:
                 self.notes = {name: Note(**value) for name, value in self._rows("notes")}
                 self.ratings = {name: Rating(**value) for name, value in self._rows("ratings")}
                 self.suggestions = {
-                    name: Suggestion(value["key"], list(map(_candidate, value["candidates"])))
+                    name: Suggestion(value["key"], [Candidate(**c) for c in value["candidates"]])
                     for name, value in self._rows("suggestions")
                 }
             self.close = stack.pop_all().close
@@ -114,7 +114,3 @@ class Ledger:
     def _rows(self, table: str) -> Iterator[tuple[str, Any]]:
         for name, value in self._database.execute(f"SELECT name, value FROM {table}"):
             yield json.loads(name), json.loads(value)
-
-
-def _candidate(fields: dict[str, Any]) -> Candidate:
-    return (MatchedCandidate if "match" in fields else Candidate)(**fields)

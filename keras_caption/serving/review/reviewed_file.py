@@ -8,22 +8,21 @@ from typing import Any
 
 from keras_caption.data.annotations import MAX_CAPTION_CHARACTERS, MISSING_VALUES, Place
 from keras_caption.data.annotations import clean_caption as clean_line
-from keras_caption.data.readers.cells import captions_in
+from keras_caption.data.readers.columns import captions_in
 from keras_caption.errors import ConfigError, DataError, StorageError
 from keras_caption.files import check_format_version, write_text, writing_to
 from keras_caption.serving.review.folder import Folder
-from keras_caption.text.decoding import read_text
-from keras_caption.text.json_values import parse_json_values
+from keras_caption.text_files import parse_json_values, read_text
 
 NAME = "reviewed.jsonl"
 FORMAT_VERSION = 1
 
 
 class ReviewedFile:
-    """Other programs may change the file at any time. What they add to a line is kept.
+    """The file, which other programs may change at any time. Their extra fields are kept.
 
     Attributes:
-        captions: By picture's name, as of the last `refresh`. Each line of a text is one caption.
+        captions: By image's name, as of the last `refresh`. Each line of a text is one caption.
     """
 
     def __init__(self, folder: Folder) -> None:
@@ -39,7 +38,7 @@ class ReviewedFile:
         try:
             self._hold(_read(self.folder.path(NAME)) if stamp else {}, stamp)
         except DataError as error:
-            raise StorageError(f"{error} It is left as it is: mend it, or move it away.") from error
+            raise StorageError(f"{error} It is left as it is: fix it, or move it away.") from error
 
     def update(self, changes: Mapping[str, str | None]) -> None:
         """Set captions, and with None remove them. They are on disk when this returns."""
@@ -70,19 +69,19 @@ class ReviewedFile:
 
 
 def cleaned(text: str) -> str:
-    """`text` as `train` will read it. Raises `ConfigError` if it would read nothing."""
+    """Return `text` as `train` will read it. Raises `ConfigError` if it would read nothing."""
     if len(text) > MAX_CAPTION_CHARACTERS:
         raise ConfigError(f"A caption may have at most {MAX_CAPTION_CHARACTERS:,} characters.")
     lines = [line for part in text.split("\n") if (line := clean_line(part, Place(Path(NAME))))]
     if not lines:
-        raise ConfigError("A caption cannot be empty. Skip the picture to leave it out.")
+        raise ConfigError("A caption cannot be empty. Skip the image to leave it out.")
     if missing := MISSING_VALUES.intersection(lines):
         raise ConfigError(f"Training takes '{min(missing)}' for a missing caption. Reword it.")
     return "\n".join(lines)
 
 
 def _stored(text: str) -> str | list[str]:
-    """A list for several captions, and for one that would be mistaken for a list."""
+    """Return a list for several captions, and for one that would be mistaken for a list."""
     return text if "\n" not in text and captions_in(text) == [text] else text.split("\n")
 
 

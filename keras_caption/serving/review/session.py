@@ -1,22 +1,82 @@
-"""A folder under review: each picture's state, and the one way to change it."""
+"""A folder under review: each image's state, and the one way to change it."""
 
 import contextlib
 import dataclasses
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from keras_caption.errors import CaptionError, ConfigError
+from keras_caption.inference.options import Candidate
 from keras_caption.progress import printable
-from keras_caption.serving.review.cards import Card, Edit, Source, Status
-from keras_caption.serving.review.folder import Folder, Picture, digest
+from keras_caption.serving.review.folder import Folder, ImageFile, digest
 from keras_caption.serving.review.ledger import Ledger, Note
 from keras_caption.serving.review.reviewed_file import ReviewedFile, cleaned
 from keras_caption.serving.review.suggesting import Suggester
 from keras_caption.serving.service import Service
 
+Status = Literal["unreviewed", "reviewed", "skipped"]
+Source = Literal["reviewed", "draft", "sidecar", "model"]
 UNTOUCHED = Note()
+
+
+@dataclass(frozen=True)
+class Edit:
+    """An image's next state.
+
+    Attributes:
+        id: The image.
+        version: That of the card which the user saw.
+        status: Only "reviewed" puts it into the data set.
+        text: Its caption. None leaves it to the sidecar or the model.
+    """
+
+    id: str
+    version: str
+    status: Status
+    text: str | None
+
+
+@dataclass(frozen=True)
+class Card:
+    """An image's present state.
+
+    Attributes:
+        id: The image.
+        name: Its file.
+        stamp: Changes with that file.
+        version: Changes with all that an edit could overwrite, and with the sidecar.
+        status: Whether it is in the data set.
+        caption: The first there is of the reviewed caption, draft, sidecar and model's caption.
+        source: Which of those it is.
+        candidates: The model's captions.
+        sidecar_name: The name of its text file.
+        sidecar: What that says, if it exists.
+        sidecar_match: How well that fits the image, once it is known.
+        overwritten: What was saved here, if another program has changed or removed it since.
+        error: Why the image or its sidecar cannot be read.
+    """
+
+    id: str
+    name: str
+    stamp: str
+    version: str
+    status: Status
+    caption: str | None
+    source: Source | None
+    candidates: list[Candidate]
+    sidecar_name: str
+    sidecar: str | None
+    sidecar_match: float | None
+    overwritten: str | None
+    error: str | None
+
+    @property
+    def own_text(self) -> str | None:
+        """The `text` of an edit that would lead to this state."""
+        return self.caption if self.source in ("reviewed", "draft") else None
 
 
 class ConflictError(CaptionError):
@@ -24,9 +84,9 @@ class ConflictError(CaptionError):
 
 
 class Review:
-    """Opens before the model does, so that a folder which cannot be used is refused at once.
+    """A review. It opens before the model loads, so an unusable folder is refused at once.
 
-    Call the methods that read pictures' states inside `current`.
+    Call the methods that read images' states inside `current`.
     """
 
     def __init__(self, folder: Folder) -> None:
@@ -47,7 +107,7 @@ class Review:
 
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
-        """Inside the block the state is that on disk, and no other request changes it."""
+        """Read the state from disk, and keep other requests from changing it in the block."""
         with self._lock:
             self.reviewed.refresh()
             yield
@@ -57,57 +117,57 @@ class Review:
             self.folder.scan()
         self.suggester.wake()
 
-    def status(self, picture: Picture) -> Status:
-        if picture.name in self.reviewed.captions:
+    def status(self, image: ImageFile) -> Status:
+        if image.name in self.reviewed.captions:
             return "reviewed"
-        return "skipped" if self._note(picture).skipped else "unreviewed"
+        return "skipped" if self._note(image).skipped else "unreviewed"
 
-    def overwritten(self, picture: Picture) -> str | None:
-        saved = self._note(picture).saved
-        return None if saved == self.reviewed.captions.get(picture.name) else saved
+    def overwritten(self, image: ImageFile) -> str | None:
+        saved = self._note(image).saved
+        return None if saved == self.reviewed.captions.get(image.name) else saved
 
-    def card(self, picture: Picture) -> Card:
-        error, sidecar = self.suggester.failure(picture), None
+    def card(self, image: ImageFile) -> Card:
+        error, sidecar = self.suggester.failure(image), None
         try:
-            sidecar = self.folder.text(picture.sidecar)
+            sidecar = self.folder.text(image.sidecar)
         except CaptionError as failure:
             error = error or str(failure)
-        reviewed, draft = self.reviewed.captions.get(picture.name), self._note(picture).draft
-        status, candidates = self.status(picture), self.suggester.candidates(picture)
+        reviewed, draft = self.reviewed.captions.get(image.name), self._note(image).draft
+        status, candidates = self.status(image), self.suggester.candidates(image)
         texts: dict[Source, str | None] = {
             "reviewed": reviewed,
             "draft": draft,
             "sidecar": sidecar or None,
             "model": candidates[0].caption if candidates else None,
         }
-        rating = self.suggester.rating(picture)
+        rating = self.suggester.rating(image)
         source = next((source for source, text in texts.items() if text is not None), None)
         return Card(
-            id=picture.id,
-            name=printable(picture.name),
-            stamp=picture.stamp,
+            id=image.id,
+            name=printable(image.name),
+            stamp=image.stamp,
             version=digest(status, reviewed, draft, sidecar),
             status=status,
             caption=texts[source] if source else None,
             source=source,
             candidates=candidates,
-            sidecar_name=printable(picture.sidecar.name),
+            sidecar_name=printable(image.sidecar.name),
             sidecar=sidecar,
             sidecar_match=rating.match if rating and rating.text == sidecar else None,
-            overwritten=self.overwritten(picture),
+            overwritten=self.overwritten(image),
             error=error,
         )
 
     def cards(self) -> Iterable[Card]:
-        return map(self.card, self.folder.pictures.values())
+        return map(self.card, self.folder.images.values())
 
-    def unchanged(self, key: str, version: str) -> tuple[Picture, Card]:
-        """The picture with this id, if it is still as the user saw it."""
-        if not (picture := self.folder.pictures.get(key)):
-            raise ConflictError("That picture is no longer in the folder.")
-        if (card := self.card(picture)).version != version:
+    def unchanged(self, key: str, version: str) -> tuple[ImageFile, Card]:
+        """Return the image with this id, if it is still as the user saw it."""
+        if not (image := self.folder.images.get(key)):
+            raise ConflictError("That image is no longer in the folder.")
+        if (card := self.card(image)).version != version:
             raise ConflictError(f"{card.name} was changed in another tab or program.")
-        return picture, card
+        return image, card
 
     def apply(self, edits: Sequence[Edit]) -> list[Edit]:
         """Make all of `edits` or none. They are on disk on return.
@@ -116,42 +176,42 @@ class Review:
             The edits that undo them.
         """
         if len({edit.id for edit in edits}) < len(edits):
-            raise ConfigError("A picture is edited twice.")
+            raise ConfigError("An image is edited twice.")
         with self.current():
             before = [self.unchanged(edit.id, edit.version) for edit in edits]
             notes = {p.name: _note_of(edit) for (p, _), edit in zip(before, edits, strict=True)}
             with self.ledger.noting(notes):
                 self.reviewed.update({name: note.saved for name, note in notes.items()})
             return [
-                Edit(old.id, self.card(picture).version, old.status, old.own_text)
-                for picture, old in before
+                Edit(old.id, self.card(image).version, old.status, old.own_text)
+                for image, old in before
             ]
 
     def accept_outside_changes(self) -> None:
         """Forget the captions that another program overwrote."""
         with self.current():
             notes = {
-                picture.name: dataclasses.replace(self._note(picture), saved=None)
-                for picture in filter(self.overwritten, self.folder.pictures.values())
+                image.name: dataclasses.replace(self._note(image), saved=None)
+                for image in filter(self.overwritten, self.folder.images.values())
             }
             with self.ledger.noting(notes):
                 pass
 
     def summary(self) -> dict[str, Any]:
-        pictures = self.folder.pictures.values()
-        statuses = Counter(map(self.status, pictures))
+        images = self.folder.images.values()
+        statuses = Counter(map(self.status, images))
         return {
-            "total": len(pictures),
+            "total": len(images),
             "reviewed": statuses["reviewed"],
             "skipped": statuses["skipped"],
-            "captioned": sum(map(self.suggester.is_done, pictures)),
-            "unreadable": sum(map(bool, map(self.suggester.failure, pictures))),
-            "overwritten": sum(map(bool, map(self.overwritten, pictures))),
+            "captioned": sum(map(self.suggester.is_done, images)),
+            "unreadable": sum(map(bool, map(self.suggester.failure, images))),
+            "overwritten": sum(map(bool, map(self.overwritten, images))),
             "problem": self.suggester.problem,
         }
 
-    def _note(self, picture: Picture) -> Note:
-        return self.ledger.notes.get(picture.name, UNTOUCHED)
+    def _note(self, image: ImageFile) -> Note:
+        return self.ledger.notes.get(image.name, UNTOUCHED)
 
 
 def _note_of(edit: Edit) -> Note:

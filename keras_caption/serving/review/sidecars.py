@@ -1,10 +1,10 @@
-"""Writing captions into text files beside their pictures, for the tools that want them there."""
+"""Plan and write a review's captions as sidecars, for the tools that need them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from keras_caption.data.sidecars import write_sidecar
 from keras_caption.errors import CaptionError, StorageError
-from keras_caption.files import write_text
 from keras_caption.progress import printable
 from keras_caption.serving.review import reviewed_file
 from keras_caption.serving.review.folder import Sidecar
@@ -25,19 +25,19 @@ class Writing:
 
 @dataclass(frozen=True)
 class Planned:
-    """`refusals` say why other files cannot be written."""
+    """The files to write, and the reasons why others cannot be."""
 
     writings: list[Writing]
     refusals: list[str]
 
 
 def planned(review: Review, extension: str | None) -> Planned:
-    """Every sidecar that is missing or differs from its picture's caption, but for the skipped."""
+    """List each missing or outdated sidecar, except those of skipped images."""
     plan = Planned([], [])
     with review.current():
         sidecars = review.folder.sidecars(extension)
-        for picture in review.folder.pictures.values():
-            card, sidecar = review.card(picture), sidecars[picture.name]
+        for image in review.folder.images.values():
+            card, sidecar = review.card(image), sidecars[image.name]
             if not card.caption or card.status == "skipped":
                 continue
             try:
@@ -53,17 +53,17 @@ def planned(review: Review, extension: str | None) -> Planned:
 
 
 def write(review: Review, extension: str | None, writings: Sequence[Writing]) -> list[str]:
-    """Write those whose picture and file are still as they were planned. Says why others failed."""
+    """Write those whose image and file are still as they were planned. Says why others failed."""
     failures, sidecars = [], review.folder.sidecars(extension)
     for writing in writings:
         try:
             with review.current():
-                picture, _ = review.unchanged(writing.id, writing.version)
-                sidecar = sidecars[picture.name]
+                image, _ = review.unchanged(writing.id, writing.version)
+                sidecar = sidecars[image.name]
                 if _replaceable_text(review, sidecar) != writing.before:
                     raise StorageError(f"{sidecar.name} has changed, and was kept.")
                 text = reviewed_file.cleaned(writing.after)
-                write_text(review.folder.path(sidecar.name), f"{text}\n")
+                write_sidecar(review.folder.path(sidecar.name), [text], overwrite=True)
         except CaptionError as error:
             failures.append(str(error))
     review.rescan()
@@ -71,9 +71,9 @@ def write(review: Review, extension: str | None, writings: Sequence[Writing]) ->
 
 
 def _replaceable_text(review: Review, sidecar: Sidecar) -> str | None:
-    """This also refuses a file that cannot be read, and so was never shown."""
+    """Return a sidecar's text, or refuse one that is shared or cannot be read."""
     if sidecar.is_shared:
-        raise StorageError(f"{sidecar.name} is named after two pictures.")
+        raise StorageError(f"{sidecar.name} is named after two images.")
     if sidecar.name == reviewed_file.NAME:
         raise StorageError(f"{sidecar.name} is where the reviewed captions are kept.")
     return review.folder.text(sidecar)
