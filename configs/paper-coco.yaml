@@ -13,9 +13,10 @@ architecture:
   dropout: 0.1
 text:
   min_count: 5
-augmentation:  # The paper names both and gives no amounts. These are ours.
-  crop: 0.9
-  rotation: 10
+augmentation:  # The paper gives no amounts. These are close to those of the authors' code.
+  crop: 0.71
+  rotation: 30
+  window_probability: 0.3
 cross_entropy:
   epochs: 18
   batch_size: 10  # 50 captions

@@ -15,6 +15,7 @@ from keras_caption.layers.common import batch_norm
 
 Branch = Literal["identity", "1x1", "3x3"]
 KERNEL_SIZES: dict[Branch, tuple[int, ...]] = {"identity": (), "1x1": (1,), "3x3": (1, 3)}
+DEPTHWISE_STDDEV = 0.02
 
 
 @keras.saving.register_keras_serializable("keras_caption")
@@ -26,7 +27,7 @@ class LocalitySensitiveAttention(keras.layers.Layer):
 
     Args:
         branches: Any of "identity", "1x1", and "3x3" (a 1x1 and then a 3x3 convolution).
-        depthwise: Convolve each channel alone. The paper's convolutions are dense.
+        depthwise: Convolve each channel alone. The paper does not say whether it does.
         fused: Each M is a single 3x3 convolution, as `reparameterized` makes it.
 
     Example:
@@ -183,7 +184,7 @@ class GridConvolution(keras.layers.Layer):
     def build(self, input_shape: tuple[int, ...]) -> None:
         fan_in = 1 if self.depthwise else input_shape[-1]
         filters = self.filters or input_shape[-1]
-        self.kernel = self.add_weight((self.size, self.size, fan_in, filters), "lecun_uniform")
+        self.kernel = self.add_weight((self.size, self.size, fan_in, filters), self._initializer())
         self.bias = self.add_weight((filters,), "zeros") if self.use_bias else None
 
     def call(self, grid: Tensor) -> Tensor:
@@ -195,6 +196,15 @@ class GridConvolution(keras.layers.Layer):
             kernel = ops.swapaxes(self.kernel, 2, 3)
             result = ops.depthwise_conv(grid, kernel, padding="same", data_format="channels_last")
         return result + self.bias if self.use_bias else result
+
+    def _initializer(self) -> keras.Initializer:
+        if not self.depthwise:
+            return keras.initializers.LecunUniform()
+        # A batch norm follows, so only a kernel's direction counts. That of a 1x1 is just a sign,
+        # and a negative one would cancel the identity branch. Adam turns a large 3x3 too slowly.
+        if self.size == 1:
+            return keras.initializers.Ones()
+        return keras.initializers.RandomNormal(stddev=DEPTHWISE_STDDEV)
 
     def _dense(self, grid: Tensor) -> Tensor:
         if hardware.gpus():

@@ -172,7 +172,7 @@ class Batches:
         return images, present, targets
 
     def _captions(self, image: int, epoch: int) -> np.ndarray:
-        """Return an image with more captions than fit takes them in turns."""
+        """Return an image's captions for this epoch. More than fit in a batch take turns."""
         targets, count = self.corpus.targets[image], self.captions_per_image
         if len(targets) <= count:
             return targets

@@ -69,7 +69,7 @@ class StageRunner:
             settings.batch_size,
             shards,
             captions,
-            context.augmentation,
+            context.augmentation.without_windows() if is_scst else context.augmentation,
             self.seed,
             is_scst,
             self.model.computed_grid_shape,

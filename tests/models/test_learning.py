@@ -68,6 +68,31 @@ def test_every_weight_takes_part_in_learning_eight_images_by_heart(name):
     np.testing.assert_array_equal(found.tokens, captions)
 
 
+def test_every_kernel_turns_in_a_short_run(name):
+    """At a real width, where a kernel that starts too large stands out from the others."""
+    keras.utils.set_random_seed(0)
+    is_transformer = name in ("lstnet", "transformer")
+    sizes = {"width": 128, "hidden_width": 128, "lsa_depthwise": True} if is_transformer else {}
+    model = fresh_model(name, feature_shape=(3, 4, 128), **sizes)
+    features, tokens = normal(8, 3, 4, 128), random_tokens(8, 1, 6)
+    # A depthwise 1x1 has one number for each channel, and so no direction to turn.
+    kernels = {
+        path: weight
+        for path, weight in named_weights(model)
+        if "kernel" in path and np.prod(weight.shape[:-1]) > 1
+    }
+    weights, rate = list(kernels.values()), 1e-3 if is_transformer else 4e-3
+    before, optimizer = [weight.numpy() for weight in weights], keras.optimizers.Adam(rate)
+    for _ in range(8):
+        with tf.GradientTape() as tape:
+            memory = model.encode(features, training=True)
+            logits = model.decode(memory, tokens[..., :-1], training=True)
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tokens[..., 1:], logits)
+        optimizer.apply(tape.gradient(losses, weights), weights)
+    for path, old, new in zip(kernels, before, weights, strict=True):
+        assert np.linalg.norm(new.numpy() - old) > 0.025 * np.linalg.norm(old), path
+
+
 def test_the_gradient_through_decode_at_is_the_slope_of_decode(name):
     model = tiny_model(name)
     positions, real = ragged_positions(TOKENS.shape, filler=4)

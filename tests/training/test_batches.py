@@ -127,11 +127,20 @@ def test_augmentation_differs_by_example_and_keeps_the_mean():
 def test_rotation_equals_scipy(degrees):
     grid = np.random.default_rng(0).random((7, 7))
     ours = resampling(7, 7, 1, np.zeros(2), np.radians(degrees)) @ grid.ravel()
-    oracle = ndimage.rotate(grid, degrees, reshape=False, order=1, mode="nearest")
+    oracle = ndimage.rotate(grid, degrees, reshape=False, order=0, mode="nearest")
     np.testing.assert_allclose(ours.reshape(7, 7), oracle, atol=1e-5)
 
 
 def test_a_crop_magnifies_its_window():
     columns = np.tile(np.arange(5.0), (5, 1))
-    cropped = resampling(5, 5, 0.5, np.array([0, 0.2]), 0) @ columns.ravel()
-    np.testing.assert_allclose(cropped[:5], [2, 2.5, 3, 3.5, 4], atol=1e-6)
+    cropped = resampling(5, 5, 0.5, np.array([0, 0.18]), 0) @ columns.ravel()
+    np.testing.assert_allclose(cropped[:5], [2, 2, 3, 3, 4], atol=1e-6)
+
+
+def test_a_share_of_the_grids_is_resampled_and_none_is_blurred():
+    changes = Augmentation(crop=0.5, rotation=90, window_probability=0.3)
+    rng, grid = np.random.default_rng(0), np.arange(49.0).reshape(7, 7, 1) ** 2
+    windows = [changes.window(grid, rng) for _ in range(400)]
+    assert np.mean([(window != grid).any() for window in windows]) == pytest.approx(0.3, abs=0.06)
+    assert np.isin(windows, grid).all()
+    assert not changes.without_windows().needs_grid
