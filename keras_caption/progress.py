@@ -44,7 +44,7 @@ def printable(text: str) -> str:
 
 
 def printable_lines(text: str) -> str:
-    """Return `printable`, but line feeds and tabs stay."""
+    """Like `printable`, but keep line feeds and tabs."""
     return re.sub("[^\n\t]+", lambda part: printable(part[0]), text)
 
 

@@ -8,7 +8,7 @@ import pydantic
 
 from keras_caption.errors import ConfigError, suggestion
 
-Rate = Annotated[float, pydantic.Field(ge=0, lt=1)]
+Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
 Share = Annotated[float, pydantic.Field(gt=0, le=1)]
 StyleName = Annotated[str, pydantic.Field(pattern=r"^[\w.-]{1,40}$")]
 

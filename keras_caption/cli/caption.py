@@ -66,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--skip-existing", action="store_true", help="pass over images that have a sidecar"
     )
     parser.add_argument("--n-best", type=int, metavar="N", help="captions for each image")
-    add_postprocessing_arguments(parser, "template", "sentence", "match", "rerank")
+    add_postprocessing_arguments(parser)
     parser.add_argument("--attention", type=Path, metavar="DIR", help="draw attention maps here")
     add_precision_argument(parser)
     add_captioner_arguments(parser)

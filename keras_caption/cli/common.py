@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from keras_caption.cli.tensorflow_start import start_tensorflow
 from keras_caption.data import DataOptions, Dataset, load_dataset
@@ -13,7 +13,7 @@ from keras_caption.data.summary import announce
 from keras_caption.decoding.settings import Decoding, with_method
 from keras_caption.errors import ConfigError
 from keras_caption.inference.options import Postprocessing
-from keras_caption.settings import validated
+from keras_caption.settings import Settings, validated
 
 if TYPE_CHECKING:
     from keras_caption.inference.captioner import Captioner
@@ -21,20 +21,13 @@ if TYPE_CHECKING:
 
 DATA_HELP = "'demo', 'flickr8k' (downloaded once), a folder, or an annotation file"
 _METAVARS = {"split_lists": "DIR", "delimiter": "CHARACTER", "sidecar_extension": "EXT"}
-DECODING_FLAGS = {
-    "beam_size": (int, "the width of the beam; implies --method beam"),
-    "max_length": (int, "the maximum number of tokens"),
-    "min_length": (int, "the minimum number of words"),
-    "length_penalty": (float, "above 0 favors longer captions"),
-    "no_repeat_ngram": (int, "repeat no n-gram of this size"),
-    "no_repeat_phrase": (
-        int,
-        "split into phrases at the N commonest words, and repeat no phrase's last word",
-    ),
-    "temperature": (float, "divides the logits; like the next two, implies --method sample"),
-    "top_k": (int, "sample among this many of the likeliest words"),
-    "top_p": (float, "sample among the words that hold this share of the probability"),
-    "seed": (int, "for sampling"),
+# By a field's type in its JSON schema.
+_ARGUMENT_TYPES: dict[str, dict[str, Any]] = {
+    "boolean": {"action": argparse.BooleanOptionalAction},
+    "integer": {"type": int, "metavar": "N"},
+    "number": {"type": float, "metavar": "X"},
+    "string": {"metavar": "TEXT"},
+    "array": {"nargs": "+", "action": "extend", "metavar": "WORD"},
 }
 
 
@@ -55,7 +48,7 @@ def add_data_arguments(parser: argparse.ArgumentParser, positional: bool = False
 
 
 def data_options_from(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the fields of `DataOptions` that were given. `args.data` and `args.images` are not."""
+    """Return the fields of `DataOptions` that the flags give."""
     values = {name: getattr(args, f"data_{name}") for name in DataOptions.model_fields}
     return {name: value for name, value in values.items() if value is not None}
 
@@ -115,15 +108,8 @@ def add_captioner_arguments(parser: argparse.ArgumentParser) -> None:
         help="compile the search with XLA (default: on an NVIDIA GPU)",
     )
     group = parser.add_argument_group("decoding", "By default, the settings saved in the model.")
-    group.add_argument("--method", choices=get_args(Decoding.model_fields["method"].annotation))
-    for name, (kind, meaning) in DECODING_FLAGS.items():
-        flag = f"--{name.replace('_', '-')}"
-        group.add_argument(flag, type=kind, metavar="N" if kind is int else "X", help=meaning)
-    group.add_argument("--style", metavar="NAME", help="a style that the model was trained with")
-    group.add_argument("--prefix", metavar="WORDS", help="begin every caption with these words")
-    group.add_argument(
-        "--ban", nargs="+", action="extend", metavar="WORD", help="never use these words"
-    )
+    # Only the commands that give several captions add `--n-best`.
+    _add_fields(group, Decoding, [name for name in Decoding.model_fields if name != "n_best"])
 
 
 def add_precision_argument(parser: argparse.ArgumentParser) -> None:
@@ -136,11 +122,19 @@ def add_precision_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_postprocessing_arguments(parser: argparse.ArgumentParser, *names: str) -> None:
-    """Add a flag for each of these fields of `Postprocessing`."""
+    """Add a flag for each of these fields of `Postprocessing`, or by default for all of them."""
+    _add_fields(parser, Postprocessing, names or Postprocessing.model_fields)
+
+
+def _add_fields(parser: Any, settings: type[Settings], names: Iterable[str]) -> None:
+    """Add a flag for each named field, with the field's type and description."""
+    schemas = settings.model_json_schema()["properties"]
     for name in names:
-        field = Postprocessing.model_fields[name]
-        kind: Any = {"action": "store_true"} if field.default is False else {"metavar": "TEXT"}
-        parser.add_argument(f"--{name}", default=None, help=field.description, **kind)
+        schema = schemas[name]
+        kind = schema.get("anyOf", [schema])[0]["type"]  # Of an optional field, the one not null.
+        options = {"choices": schema["enum"]} if "enum" in schema else _ARGUMENT_TYPES[kind]
+        flag = f"--{name.replace('_', '-')}"
+        parser.add_argument(flag, default=None, help=schema["description"], **options)
 
 
 def options_from(args: argparse.Namespace) -> dict[str, Any]:

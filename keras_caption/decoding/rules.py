@@ -65,20 +65,13 @@ def allowed_logits(
 ) -> tf.Tensor:
     """Mask the words that the rules forbid, in `logits` (B, N, V) after `tokens` (B, N, T).
 
-    A new rule is a field of `Decoding` and a mask here. The search and SCST both call this.
+    A new rule is a field of `Decoding` and a mask here. A rule about certain words also needs
+    their ids in `Constraints`. SCST searches with the default rules, not the recipe's.
     """
-    word = np.arange(logits.shape[-1])
-    special = np.where((word < SPECIAL_COUNT) & (word != END), IMPOSSIBLE, 0).astype("float32")
-    end = np.where(word == END, IMPOSSIBLE, 0).astype("float32")
-    bias = special + end * tf.cast(index < decoding.min_length, tf.float32)
+    logits += position_bias(logits.shape[-1], index, decoding, constraints)
     repeat_bias = IMPOSSIBLE
-    if constraints:
-        forced = tf.gather(constraints.prefix, index)
-        is_free = forced == PAD
-        unwanted = (is_free & constraints.banned) | (~is_free & (forced != word.astype("int32")))
-        bias += IMPOSSIBLE * tf.cast(unwanted, tf.float32)
-        repeat_bias *= tf.cast(is_free, tf.float32)
-    logits += bias
+    if constraints:  # A prefix may repeat itself.
+        repeat_bias *= tf.cast(tf.gather(constraints.prefix, index) == PAD, tf.float32)
     repeats = []
     if 0 < decoding.no_repeat_ngram < tokens.shape[-1]:
         repeats.append(_ngram_endings(tokens, index, decoding.no_repeat_ngram))
@@ -87,6 +80,22 @@ def allowed_logits(
     if repeats:
         logits += repeat_bias * _marked(tf.concat(repeats, -1), logits.shape[-1])
     return logits
+
+
+def position_bias(
+    words: int, index: tf.Tensor, decoding: Decoding, constraints: Constraints | None
+) -> tf.Tensor:
+    """Return the mask (V,) of the rules that ignore earlier words, or (P, V) for `index` (P, 1)."""
+    word = np.arange(words)
+    special = np.where((word < SPECIAL_COUNT) & (word != END), IMPOSSIBLE, 0).astype("float32")
+    end = np.where(word == END, IMPOSSIBLE, 0).astype("float32")
+    bias = special + end * tf.cast(index < decoding.min_length, tf.float32)
+    if constraints:
+        forced = tf.gather(constraints.prefix, index)
+        is_free = forced == PAD
+        unwanted = (is_free & constraints.banned) | (~is_free & (forced != word.astype("int32")))
+        bias += IMPOSSIBLE * tf.cast(unwanted, tf.float32)
+    return bias
 
 
 def _ngram_endings(tokens: tf.Tensor, index: tf.Tensor, size: int) -> tf.Tensor:

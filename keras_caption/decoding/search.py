@@ -46,7 +46,7 @@ class Beams(NamedTuple):
     ended: tf.Tensor
 
 
-class Progress(NamedTuple):
+class SearchState(NamedTuple):
     """The state of a batch's search before step `index`."""
 
     index: tf.Tensor
@@ -57,7 +57,7 @@ class Progress(NamedTuple):
 
 
 # One step, from the memory, the seeds and the progress so far.
-Advance = Callable[[Memory, tf.Tensor, Progress], Progress]
+Advance = Callable[[Memory, tf.Tensor, SearchState], SearchState]
 
 
 def search(
@@ -100,7 +100,7 @@ def search(
     best = (shape[0], decoding.n_best)
     finished = SearchResult(tf.fill((*best, steps), PAD), tf.fill(best, EMPTY_SCORE))
     init_state = model.init_state if fixed_shapes else model.init_growing_state
-    start = Progress(tf.constant(0), beams, finished, init_state(memory, shape[1], steps))
+    start = SearchState(tf.constant(0), beams, finished, init_state(memory, shape[1], steps))
     advance = partial(_advance, model, decoding, constraints)
     if not fixed_shapes and model.can_drop_images() and _has_any_batch_size(memory):
         tokens, scores = _run_dropping(model, advance, memory, decoding, seeds, start)
@@ -114,15 +114,15 @@ def _run(
     memory: Memory,
     decoding: Decoding,
     seeds: tf.Tensor,
-    start: Progress,
+    start: SearchState,
     left: tf.Tensor | float,
-) -> Progress:
+) -> SearchState:
     """Take steps until at most `left` images are unfinished."""
 
-    def continues(now: Progress) -> tf.Tensor:
+    def continues(now: SearchState) -> tf.Tensor:
         return tf.reduce_sum(tf.cast(_unfinished(now, decoding), tf.float32)) > left
 
-    def step(now: Progress) -> list[Progress]:
+    def step(now: SearchState) -> list[SearchState]:
         return [advance(memory, seeds, now)]
 
     return tf.while_loop(continues, step, [start], _free_where_empty([start]))[0]
@@ -134,12 +134,12 @@ def _run_dropping(
     memory: Memory,
     decoding: Decoding,
     seeds: tf.Tensor,
-    start: Progress,
+    start: SearchState,
 ) -> SearchResult:
-    """Return `_run` on an ever smaller batch, whose images have their `places` in the first."""
+    """Search, dropping finished images. `places` are the others' rows in the first batch."""
 
     def stretch(
-        found: SearchResult, places: tf.Tensor, memory: Memory, seeds: tf.Tensor, now: Progress
+        found: SearchResult, places: tf.Tensor, memory: Memory, seeds: tf.Tensor, now: SearchState
     ) -> tuple:
         left = (1 - MIN_DROPPED_SHARE) * tf.cast(tf.size(places), tf.float32)
         now = _run(advance, memory, decoding, seeds, now, left)
@@ -154,7 +154,7 @@ def _run_dropping(
         return (
             found,
             *given,
-            Progress(now.index, beams, finished, model.map_images(keep, now.state)),
+            SearchState(now.index, beams, finished, model.map_images(keep, now.state)),
         )
 
     places = tf.range(tf.size(seeds))[:, None]
@@ -164,7 +164,7 @@ def _run_dropping(
     )[0]
 
 
-def _unfinished(now: Progress, decoding: Decoding) -> tf.Tensor:
+def _unfinished(now: SearchState, decoding: Decoding) -> tf.Tensor:
     """Return, for each image (B,), whether more steps could change its result."""
     steps = now.beams.tokens.shape[-1]
     # Log-probability only falls, so a beam can at best keep it and grow to the limit.
@@ -179,8 +179,8 @@ def _advance(
     constraints: Constraints | None,
     memory: Memory,
     seeds: tf.Tensor,
-    now: Progress,
-) -> Progress:
+    now: SearchState,
+) -> SearchState:
     index, beams, finished, state = now
     logits, state = model.step(memory, state, beams.last, index)
     logits = tf.ensure_shape(logits, (None, decoding.hypotheses, model.vocabulary_size))
@@ -190,7 +190,7 @@ def _advance(
     if decoding.method == "sample":
         words = _draw(sampling_logits(logits, decoding), seeds, index, decoding.seed)
         chosen = tf.gather(logits, words[..., None], batch_dims=2) - normalizer
-        return Progress(index + 1, _append(beams, words, chosen[..., 0], index), finished, state)
+        return SearchState(index + 1, _append(beams, words, chosen[..., 0], index), finished, state)
     # Only a beam's own best words can survive, so only those need normalizing and ranking.
     best, words = top_words(logits, min(decoding.hypotheses, model.vocabulary_size))
     parents, words, chosen = _survivors(beams, words, best - normalizer, decoding)
@@ -198,10 +198,10 @@ def _advance(
         beams, state = take(beams, parents), model.reorder(state, parents)
     beams = _append(beams, words, chosen, index)
     finishes = (beams.last == END) | (~beams.ended & (index == beams.tokens.shape[-1] - 1))
-    return Progress(index + 1, beams, _best_finished(finished, beams, finishes, decoding), state)
+    return SearchState(index + 1, beams, _best_finished(finished, beams, finishes, decoding), state)
 
 
-def _result(now: Progress, decoding: Decoding) -> SearchResult:
+def _result(now: SearchState, decoding: Decoding) -> SearchResult:
     if decoding.method != "sample":
         return now.finished
     beams = now.beams

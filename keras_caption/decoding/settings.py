@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import pydantic
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field
 
 from keras_caption.errors import ConfigError
 from keras_caption.progress import warn
@@ -20,52 +20,50 @@ METHOD_OF = {
 }
 # Settings in words, which only a vocabulary gives a meaning.
 CONSTRAINTS = ("style", "prefix", "ban")
-# Recipes of format 1 may lack these.
-OPTIONAL_FIELDS = (*CONSTRAINTS, "no_repeat_phrase")
+# Every saved recipe lists at least these, whichever release wrote it.
+_ALWAYS_SAVED = {
+    "method",
+    "n_best",
+    "max_length",
+    "min_length",
+    "length_penalty",
+    "seed",
+    *METHOD_OF,
+}
 
 
 class Decoding(Settings):
-    """The settings of the search.
+    """The settings of the search. Each field is a keyword, a flag, a recipe key and an API field.
 
-    Attributes:
-        method: "beam", "greedy" or "sample".
-        beam_size: The width of the beam.
-        n_best: How many captions to give for each image: the best beams, or that many samples.
-        max_length: The maximum number of tokens, with the end token, up to the model's own.
-            In a recipe, null means enough for 95% of the training captions, and at least 20.
-        min_length: The minimum number of words.
-        length_penalty: Rank by log-probability / length ** this. Above 0 favors longer captions.
-        no_repeat_ngram: Never write an n-gram of this size twice. 0 allows repeats.
-        no_repeat_phrase: Cut captions into phrases at this many of the commonest words, such as
-            "a" and "with". A phrase's last word is not written again. 0 allows repeats.
-        temperature: Sampling only. Divides the logits.
-        top_k: Sampling only. Draw from this many of the likeliest words. 0 keeps all.
-        top_p: Sampling only. Draw from the fewest words that hold this share of the probability.
-        seed: Sampling only. An image's samples depend on this and on the image.
-        style: One of the model's styles. By default its first.
-        prefix: Words that every caption begins with, and that the search continues.
-        ban: Words that are never written.
+    The manual lists them under "Decoding", and so does `keras-caption caption --help`.
 
     Example:
         >>> Decoding(beam_size=5, length_penalty=0.5).describe()
         'beam 5, length_penalty 0.5'
     """
 
-    method: Literal["beam", "greedy", "sample"] = "beam"
-    beam_size: int = Field(3, ge=1, le=MAX_BEAM_SIZE)
-    n_best: int = Field(1, ge=1, le=MAX_BEAM_SIZE)
-    max_length: PositiveInt | None = None
-    min_length: int = Field(1, ge=0, lt=2**31)
-    length_penalty: NonNegativeFloat = 0.0
-    no_repeat_ngram: NonNegativeInt = 0
-    no_repeat_phrase: int = Field(0, ge=0, lt=2**30)
-    temperature: PositiveFloat = 1.0
-    top_k: int = Field(0, ge=0, lt=2**31)
-    top_p: Share = 1.0
-    seed: int = Field(0, ge=0, lt=2**31)
-    style: StyleName | None = None
-    prefix: str = Field("", max_length=10_000)
-    ban: tuple[str, ...] = ()
+    method: Literal["beam", "greedy", "sample"] = Field("beam", description="how to search")
+    beam_size: int = Field(
+        3, ge=1, le=MAX_BEAM_SIZE, description="the width of the beam; implies method beam"
+    )
+    n_best: int = Field(1, ge=1, le=MAX_BEAM_SIZE, description="captions for each image")
+    max_length: int | None = Field(None, gt=0, description="the most tokens, with the end token")
+    min_length: int = Field(1, ge=0, lt=2**31, description="the fewest words")
+    length_penalty: float = Field(0.0, ge=0, description="above 0 favors longer captions")
+    no_repeat_ngram: int = Field(0, ge=0, description="repeat no n-gram of this size")
+    no_repeat_phrase: int = Field(
+        0,
+        ge=0,
+        lt=2**30,
+        description="split into phrases at the N commonest words, and repeat no phrase's last word",
+    )
+    temperature: float = Field(1.0, gt=0, description="divides the logits; implies method sample")
+    top_k: int = Field(0, ge=0, lt=2**31, description="sample among the N likeliest words")
+    top_p: Share = Field(1.0, description="sample among the words with this share of probability")
+    seed: int = Field(0, ge=0, lt=2**31, description="for sampling")
+    style: StyleName | None = Field(None, description="a style that the model was trained with")
+    prefix: str = Field("", max_length=10_000, description="begin every caption with these words")
+    ban: tuple[str, ...] = Field((), description="never write these words")
 
     @pydantic.field_validator("ban", mode="before")
     @classmethod
@@ -91,16 +89,10 @@ class Decoding(Settings):
 
     def describe(self) -> str:
         """Return a few words for the heading of a score, such as "beam 3, length_penalty 0.5"."""
-        shown = [
-            "min_length",
-            "length_penalty",
-            "no_repeat_ngram",
-            "no_repeat_phrase",
-            *CONSTRAINTS,
-        ]
-        if self.method == "sample":
-            shown += ["temperature", "top_k", "top_p", "seed"]
-        changed = self.model_dump(include=set(shown), exclude_defaults=True)
+        hidden = {"method", "beam_size", "n_best", "max_length"}
+        if self.method != "sample":
+            hidden |= {*METHOD_OF, "seed"}
+        changed = self.model_dump(exclude=hidden, exclude_defaults=True)
         changed |= {"ban": " ".join(self.ban)} if self.ban else {}
         method = f"beam {self.beam_size}" if self.method == "beam" else self.method
         return ", ".join([method, *(f"{name} {value}" for name, value in changed.items())])
@@ -125,7 +117,7 @@ def with_method(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in active:
         if (needed := METHOD_OF[name][0]) == method:
             continue
-        if not given.keys() >= Decoding.model_fields.keys() - set(OPTIONAL_FIELDS):
+        if not given.keys() >= _ALWAYS_SAVED:
             rival = f"method is {method}" if "method" in given else f"{cause} needs {method}"
             raise ConfigError(f"{name} needs method {needed}, but {rival}. Leave one out.")
         # A saved recipe lists every setting, used or not, and must still run.

@@ -92,7 +92,7 @@ def _f_measure(candidate: Sequence[str], references: Sequence[Sequence[str]]) ->
 
 
 def _longest_common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:
-    """Return its length. One integer holds a row of the table, with a 0 bit at each step up."""
+    """Return the length. One integer holds a row of the table, with a 0 bit at each step up."""
     positions: dict[str, int] = {}
     for index, token in enumerate(first):
         positions[token] = positions.get(token, 0) | 1 << index

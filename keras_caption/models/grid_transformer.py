@@ -36,7 +36,7 @@ from keras_caption.layers.transformer import (
     sinusoids,
 )
 from keras_caption.models.registry import register_model
-from keras_caption.settings import Rate
+from keras_caption.settings import Fraction
 
 Fusion = Literal["none", "mlp", "sum", "conv", "fpn", "lsf"]
 
@@ -89,7 +89,7 @@ class GridTransformer(CaptionModel):
         hidden_width: PositiveInt = 2048,
         encoder_layers: PositiveInt = 3,
         decoder_layers: PositiveInt = 3,
-        dropout: Rate = 0.1,
+        dropout: Fraction = 0.1,
         tie_embeddings: bool = False,
         pooled_grid: PositiveInt | None = None,
         relative_positions: bool = True,

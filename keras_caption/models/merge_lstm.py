@@ -12,7 +12,7 @@ from keras_caption.layers import PermuteSoftmaxAttention
 from keras_caption.layers.common import word_prior
 from keras_caption.models.packed_lstm import LSTMState, Prefixes, Recurrence
 from keras_caption.models.registry import register_model
-from keras_caption.settings import Rate
+from keras_caption.settings import Fraction
 
 FAMILY: dict[str, Any] = {"family": "merge", "backbone": "resnet50"}
 
@@ -63,7 +63,7 @@ class MergeLSTM(CaptionModel):
         text_units: PositiveInt = 256,
         text_width: PositiveInt = 128,
         merge_units: PositiveInt = 512,
-        dropout: Rate = 0.0,
+        dropout: Fraction = 0.0,
         rescale_attention: bool = False,
         **kwargs: Any,
     ) -> None:

@@ -145,7 +145,7 @@ def _can_join(chunk: str, left: str, right: str, mode: str) -> bool:
 
 
 def treebank_tokens(text: str) -> list[str]:
-    """Return lower-case tokens. None is empty, or holds a space or a control character."""
+    """Return lower-case tokens. No token is empty, or holds a space or a control character."""
     if not text.isascii():
         # An accent typed as a separate mark must not make another word.
         text = unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS)

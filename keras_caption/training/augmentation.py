@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from keras_caption.settings import Rate, Settings, Share
+from keras_caption.settings import Fraction, Settings, Share
 
 
 class Augmentation(Settings):
@@ -23,7 +23,7 @@ class Augmentation(Settings):
     crop: Share = 1.0
     rotation: float = Field(0.0, ge=0, le=180)
     window_probability: Share = 1.0
-    channel_dropout: Rate = 0.0
+    channel_dropout: Fraction = 0.0
 
     @property
     def needs_grid(self) -> bool:

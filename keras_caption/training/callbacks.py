@@ -18,7 +18,7 @@ NOT_LOGGED = ("stage", "epoch")
 
 
 def checked_callbacks(callbacks: Any) -> list[stock.Callback]:
-    """Return `callbacks` as a list, without any whose work the run would undo."""
+    """Return `callbacks` as a list, or refuse one whose work the run would undo."""
     listed = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
     for callback in listed:
         if not isinstance(callback, stock.Callback):

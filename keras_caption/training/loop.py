@@ -60,7 +60,10 @@ class Trainer:
             self._record_epoch({"stage": "cross_entropy", "epoch": 0, **self.validate()})
 
     def train(
-        self, cross_entropy: CrossEntropyStage, scst: SelfCriticalStage, between: Callable[[], None]
+        self,
+        cross_entropy: CrossEntropyStage,
+        scst: SelfCriticalStage,
+        before_scst: Callable[[], None],
     ) -> Progress:
         """Run what is left of both stages. Each leaves the model with its best weights so far."""
         if self.saved.weights:
@@ -70,7 +73,7 @@ class Trainer:
         with deferred_stop() as stop, self.callbacks.training():
             if self.progress.stage == 0:
                 self._run_stage("cross_entropy", cross_entropy, stop)
-                between()
+                before_scst()
                 self._next_stage()
             if self.progress.stage == 1:
                 self._run_stage("scst", scst, stop)
@@ -241,7 +244,7 @@ class Refit(Trainer):
     def __init__(
         self, context: TrainingContext, checkpoint_path: Path, last_epochs: Mapping[str, int]
     ) -> None:
-        super().__init__(context, dict, checkpoint_path, lambda _: None)
+        super().__init__(context, lambda: {}, checkpoint_path, on_epoch=lambda _: None)
         self.last_epochs = last_epochs
         self.best_weights = self.best_weights or self.model.get_weights()
 

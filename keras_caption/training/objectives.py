@@ -86,12 +86,12 @@ class SelfCritical:
             tokens = result.tokens.numpy()  # (B, N, T)
             rewards = self.reward(shard.images, tokens).astype("float64")  # (B, N)
             rival = self.reward(shard.images, greedy[0].tokens.numpy()) if greedy else None
-            counts = np.isfinite(result.scores.numpy()) & shard.present[:, None]
+            weights = np.isfinite(result.scores.numpy()) & shard.present[:, None]
             if self.stage.candidates == "weighted-beam":
-                counts = beam_weights(result.scores.numpy(), counts)
-            share = counts / (shard.batch_images * self.stage.count)
+                weights = beam_weights(result.scores.numpy(), weights)
+            share = weights / (shard.batch_images * self.stage.count)
             weighted.append(
-                (tokens, share * advantages(rewards, counts, self.stage.baseline, rival))
+                (tokens, share * advantages(rewards, weights, self.stage.baseline, rival))
             )
             mean_reward += float(np.sum(share * rewards))
         return weighted, mean_reward
@@ -109,14 +109,14 @@ def beam_weights(log_probabilities: np.ndarray, present: np.ndarray) -> np.ndarr
 
 
 def advantages(
-    rewards: np.ndarray, counts: np.ndarray, baseline: str, greedy_rewards: np.ndarray | None
+    rewards: np.ndarray, weights: np.ndarray, baseline: str, greedy_rewards: np.ndarray | None
 ) -> np.ndarray:
-    """Return `rewards` (B, N) less their baseline, in which each candidate `counts` so much."""
+    """Return `rewards` (B, N) less their baseline, a mean by the candidates' `weights`."""
     if baseline == "greedy":
         return rewards - greedy_rewards
     # Summing differences gives exactly zero for equal rewards, where subtracting a mean may not.
-    lead = np.sum((rewards[:, :, None] - rewards[:, None]) * counts[:, None], axis=-1)
-    rivals = counts.sum(axis=-1, keepdims=True) - counts * (baseline == "leave-one-out")
+    lead = np.sum((rewards[:, :, None] - rewards[:, None]) * weights[:, None], axis=-1)
+    rivals = weights.sum(axis=-1, keepdims=True) - weights * (baseline == "leave-one-out")
     return lead / np.maximum(rivals, 1e-9)
 
 

@@ -6,7 +6,7 @@ import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from keras_caption.decoding.settings import MAX_BEAM_SIZE
-from keras_caption.settings import Rate, Settings
+from keras_caption.settings import Fraction, Settings
 
 
 class Stage(Settings):
@@ -36,9 +36,9 @@ class Stage(Settings):
     warmup_epochs: NonNegativeFloat = 0.0
     milestones: dict[PositiveInt, PositiveFloat] = Field(default_factory=dict)
     weight_decay: NonNegativeFloat = 0.0
-    betas: tuple[Rate, Rate] = (0.9, 0.98)
+    betas: tuple[Fraction, Fraction] = (0.9, 0.98)
     clip_norm: NonNegativeFloat = 1.0
-    averaging: Rate = 0.0
+    averaging: Fraction = 0.0
     patience: NonNegativeInt = 0
 
 
@@ -50,7 +50,7 @@ class CrossEntropyStage(Stage):
         captions_per_image: An image with more than this takes them in turns, epoch by epoch.
     """
 
-    label_smoothing: Rate = 0.0
+    label_smoothing: Fraction = 0.0
     captions_per_image: PositiveInt = 5
 
 

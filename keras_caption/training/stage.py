@@ -63,16 +63,17 @@ class StageRunner:
         images = settings.batch_size // shards
         most_captions = max(map(len, context.corpus.targets))
         captions = min(getattr(settings, "captions_per_image", 1), most_captions)
+        augmentation = context.augmentation.without_windows() if is_scst else context.augmentation
         self.batches = Batches(
             context.corpus,
             context.store,
-            settings.batch_size,
-            shards,
-            captions,
-            context.augmentation.without_windows() if is_scst else context.augmentation,
-            self.seed,
-            is_scst,
-            self.model.computed_grid_shape,
+            batch_size=settings.batch_size,
+            shards=shards,
+            captions_per_image=captions,
+            augmentation=augmentation,
+            seed=self.seed,
+            is_scst=is_scst,
+            computed_grid_shape=self.model.computed_grid_shape,
         )
         self.rates = None
         own = context.optimizers.get("scst" if is_scst else "cross_entropy")
@@ -110,12 +111,12 @@ class StageRunner:
             self.model,
             self.optimizer,
             self.devices,
-            (images, captions, length),
-            capacity,
-            smoothing,
-            0.0 if own else settings.clip_norm,
-            sampling,
-            dropout,
+            shape=(images, captions, length),
+            capacity=capacity,
+            label_smoothing=smoothing,
+            clip_norm=0.0 if own else settings.clip_norm,
+            sampling=sampling,
+            training=dropout,
         )
 
     def epoch(self, epoch: int, first_step: int) -> Iterator[Batch]:

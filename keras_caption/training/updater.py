@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_caption.contract import CaptionModel
-from keras_caption.decoding.rules import Constraints, allowed_logits
+from keras_caption.decoding.rules import Constraints, position_bias
 from keras_caption.decoding.settings import Decoding
 from keras_caption.text import PAD, START, UNKNOWN
 from keras_caption.training.augmentation import Augmented
@@ -157,8 +157,8 @@ class Updater:
             )
             if self.sampling:
                 # A policy gradient must be that of the distribution which the samples came from.
-                steps = positions[:, None, None] % tf.shape(targets)[-1]
-                logits = allowed_logits(logits[:, None], targets, steps, *self.sampling)[:, 0]
+                steps = positions[:, None] % tf.shape(targets)[-1]
+                logits += position_bias(logits.shape[-1], steps, *self.sampling)
                 logits /= self.sampling[0].temperature
             penalty = self._penalty()
         loss, logit_gradients = weighted_cross_entropy(logits, words, weights, self.label_smoothing)
