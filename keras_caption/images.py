@@ -1,7 +1,9 @@
 """The one image loader, shared by training and captioning so that both see the same pixels."""
 
 import contextlib
+import functools
 import io
+import itertools
 import os
 import re
 import threading
@@ -28,6 +30,7 @@ _DARK = 65
 _DECODERS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF", "TIFF", "JPEG2000", "PPM")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _warning_filters = threading.Lock()
+_png_limit = threading.Lock()
 
 
 def load_image(source: ImageSource, *, shown_at: int | None = None) -> Image.Image:
@@ -57,10 +60,10 @@ def load_image(source: ImageSource, *, shown_at: int | None = None) -> Image.Ima
         if isinstance(source, Image.Image):
             return _as_displayed(source, name)
         if isinstance(source, bytes | bytearray):
-            return _as_displayed(_reduced(_open(io.BytesIO(source)), shown_at), name)
+            return _decoded(io.BytesIO(source), shown_at, name)
         if isinstance(source, str | os.PathLike):
             with Path(source).open("rb") as file:
-                return _as_displayed(_reduced(_open(file), shown_at), name)
+                return _decoded(file, shown_at, name)
         return _as_displayed(_from_array(source), name)
     except Image.DecompressionBombError as error:
         raise ImageError(f"Cannot read {name}: it has over {MAX_PIXELS:,} pixels.") from error
@@ -69,12 +72,39 @@ def load_image(source: ImageSource, *, shown_at: int | None = None) -> Image.Ima
         raise ImageError(f"Cannot read {name}: {reason.strip().rstrip('.')}.") from error
 
 
+def is_image_file(path: Path) -> bool:
+    """Return True if a file begins like an image that can be read, whatever its name."""
+    with contextlib.suppress(Exception), path.open("rb") as file:
+        _open(file)
+        return True
+    return False
+
+
 def _name_of(source: object) -> str:
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
     if isinstance(source, Image.Image):
         return str(getattr(source, "filename", "") or "the PIL image")
     return f"the given {type(source).__name__}"
+
+
+def _decoded(file: IO[bytes], shown_at: int | None, name: str) -> Image.Image:
+    try:
+        return _as_displayed(_reduced(_open(file), shown_at), name)
+    except ValueError as error:
+        if "MAX_TEXT_CHUNK" not in str(error):
+            raise
+    from PIL import PngImagePlugin
+
+    # Photoshop's XMP can pass Pillow's 1 MB for one chunk. Its limit on all of a file's text stays.
+    with _png_limit:
+        usual = PngImagePlugin.MAX_TEXT_CHUNK
+        PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
+        try:
+            file.seek(0)
+            return _as_displayed(_open(file), name)
+        finally:
+            PngImagePlugin.MAX_TEXT_CHUNK = usual
 
 
 def _open(file: IO[bytes]) -> Image.Image:
@@ -188,14 +218,27 @@ def _deep_gray_to_bytes(image: Image.Image) -> Image.Image:
 
 
 def _to_srgb(result: Image.Image, profile: bytes | None) -> Image.Image:
-    if profile and result.mode in ("RGB", "RGBA", "CMYK"):
+    if profile and result.mode in ("P", "RGB", "RGBA", "CMYK"):
         # Viewers ignore a broken profile too.
         with contextlib.suppress(Exception):
-            given = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-            if "sRGB" not in ImageCms.getProfileDescription(given):
-                srgb = ImageCms.createProfile("sRGB")
-                return ImageCms.profileToProfile(result, given, srgb, outputMode="RGB") or result
+            if result.mode == "CMYK":
+                return _converted(result, profile)
+            if not _is_srgb(profile):
+                return _converted(result.convert("RGB"), profile)
     return result.convert("RGB")
+
+
+def _converted(image: Image.Image, profile: bytes) -> Image.Image:
+    given, srgb = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+    return ImageCms.profileToProfile(image, given, srgb, outputMode="RGB") or image
+
+
+@functools.lru_cache(maxsize=16)
+def _is_srgb(profile: bytes) -> bool:
+    """Return True if a profile changes colors by no more than rounding. Its name does not tell."""
+    colors = np.array([list(itertools.product((24, 80, 160, 232), repeat=3))], np.uint8)
+    converted = np.asarray(_converted(Image.fromarray(colors), profile), int)
+    return bool(np.abs(converted - colors).max() <= 2)
 
 
 def as_jpeg(image: Image.Image, side: int) -> bytes:

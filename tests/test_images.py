@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 from keras_caption.errors import ImageError
 from keras_caption.folders import find_images
@@ -108,12 +108,29 @@ def test_few_bits_in_a_16_bit_file_are_announced(kind, bits, tmp_path, recwarn):
     assert announced == ([True] if bits < 16 else [])
 
 
-def test_a_color_profile_is_applied():
-    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    swapped = srgb.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
-    renamed = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
-    loaded = load_image(encoded(plain("RGB", RED), "PNG", icc_profile=renamed))
+SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
+@pytest.mark.parametrize("name", ["sBGR", "sRGB"])
+@pytest.mark.parametrize("image", [plain("RGB", RED), plain("RGBA", (*RED, 255)), RED_PALETTE])
+def test_a_color_profile_is_applied_whatever_its_name(image, name):
+    swapped = SRGB.replace(b"rXYZ", b"____").replace(b"bXYZ", b"rXYZ").replace(b"____", b"bXYZ")
+    renamed = swapped.replace("sRGB".encode("utf-16-be"), name.encode("utf-16-be"))
+    loaded = load_image(encoded(image, "PNG", icc_profile=renamed))
     np.testing.assert_allclose(loaded.getpixel((0, 0)), RED[::-1], atol=3)
+
+
+def test_a_true_srgb_profile_changes_no_pixel():
+    pixels = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    loaded = load_image(encoded(Image.fromarray(pixels), "PNG", icc_profile=SRGB))
+    np.testing.assert_array_equal(loaded, pixels)
+
+
+def test_a_png_may_hold_megabytes_of_xmp():
+    info, limit = PngImagePlugin.PngInfo(), PngImagePlugin.MAX_TEXT_CHUNK
+    info.add_itxt("XML:com.adobe.xmp", "<rdf:li>an ancestor</rdf:li>" * 100_000, zip=True)
+    assert load_image(encoded(plain("RGB", RED), "PNG", pnginfo=info)).getpixel((0, 0)) == RED
+    assert limit == PngImagePlugin.MAX_TEXT_CHUNK
 
 
 def test_heic_works_with_its_extra():
