@@ -1,9 +1,11 @@
 """Find the images and other files in a folder."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
+from keras_caption.files import is_ours
 from keras_caption.progress import printable, warn
 
 IMAGE_SUFFIXES = frozenset(
@@ -16,6 +18,18 @@ UNSUPPORTED_SUFFIXES = frozenset(
     | {".psd", ".psb", ".xcf", ".kra", ".svg", ".svgz", ".eps", ".emf", ".wmf", ".pam", ".pfm"}
     | {".exr", ".hdr", ".dcm", ".dicom", ".fits", ".xbm", ".xpm", ".sgi", ".raw", ".dng", ".crw"}
     | {".cr2", ".cr3", ".nef", ".nrw", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw", ".x3f"}
+    | {".iiq", ".3fr", ".fff", ".rwl", ".rwz", ".sr2", ".srf", ".mrw", ".mdc", ".erf", ".gpr"}
+    | {".kdc", ".dcr", ".k25", ".mef", ".mos", ".ori", ".bay", ".cs1", ".eip", ".ari"}
+)
+# Where other programs keep thumbnails, deleted files, snapshots and libraries.
+_FOREIGN_FOLDER = re.compile(
+    r"@eaDir|@sharebin|@sharesnap|#recycle|#snapshot"  # Synology
+    r"|@Recycle|@Recently-Snapshot|@__thumb|@Transcode"  # QNAP
+    r"|~snapshot|@GMT-[\d.-]+|lost\+found|Network Trash Folder"  # Other file servers
+    r"|\$RECYCLE\.BIN|(?-i:RECYCLER)|System Volume Information"  # Windows
+    r"|Backups\.backupdb|iPod Photo Cache|iPhoto Library|.+\.fcpbundle"  # macOS
+    r"|.+\.(migrated)?(photos?|ap|imovie|lr)library|.+\.(lrdata|lrcat-data|cocatalog)",
+    re.IGNORECASE,
 )
 
 
@@ -27,9 +41,7 @@ def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     found: list[Path] = []
     for path in map(Path, paths):
         if path.is_dir():
-            files = sorted(visible_files(path))
-            warn_of_unsupported(files)
-            found += (file for file in files if is_image_name(file.name))
+            found += sorted(file for file in users_files(path) if is_image_name(file.name))
         else:
             found.append(path)
     return list(dict.fromkeys(found))
@@ -51,9 +63,30 @@ def is_image_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
+def foreign_folder(path: Path) -> Path | None:
+    """Return the folder above `path` that belongs to another program, if there is one."""
+    return next((each for each in path.parents if _FOREIGN_FOLDER.fullmatch(each.name)), None)
+
+
+def skipping_foreign(folders: Collection[str | Path]) -> str:
+    """Return the message that other programs' `folders` are skipped."""
+    more = f" and {len(folders) - 1:,} more" if len(folders) > 1 else ""
+    return (
+        f"Skipping {printable(min(map(str, folders)))}{more}: "
+        "another program's thumbnails, deleted files, snapshots or library."
+    )
+
+
+def users_files(folder: Path) -> list[Path]:
+    """Return the files of a folder that the user named, and warn of the images left out."""
+    files = [Path(entry.path) for entry in walk(folder)]
+    warn_of_unsupported(files)
+    return files
+
+
 def visible_files(root: Path, max_folders: int | None = None) -> Iterator[Path]:
-    """Yield the paths of the files that `walk` finds."""
-    return (Path(entry.path) for entry in walk(root, max_folders))
+    """Yield the paths of the files that `walk` finds, for a search."""
+    return (Path(entry.path) for entry in walk(root, max_folders, reports_foreign=False))
 
 
 def walk(
@@ -61,17 +94,22 @@ def walk(
     max_folders: int | None = None,
     follow_links: bool = True,
     report: Callable[[str], None] = warn,
+    reports_foreign: bool = True,
 ) -> Iterator[os.DirEntry[str]]:
-    """Yield the files under `root`, shallowest first, without hidden files and `__MACOSX`.
+    """Yield the files under `root`, shallowest first.
+
+    Hidden files, other programs' folders and the figures that we drew are left out.
 
     Args:
         root: The folder.
         max_folders: Stop after this many folders, and pass over unreadable ones in silence.
         follow_links: Enter linked folders, each once. Otherwise links are yielded like files.
         report: Is told of each folder that cannot be read.
+        reports_foreign: Tell it of other programs' folders too, once, at the end.
     """
     folders = [os.fspath(root)]
     visited: set[str] = set()
+    foreign = []
     for folder in folders:
         if len(visited) == max_folders:
             return
@@ -85,18 +123,29 @@ def walk(
             if max_folders is None:
                 report(f"Skipping the folder {printable(folder)}: {error.strerror}.")
             continue
+        figures = _own_figures(entries)
         for entry in entries:
-            if entry.name.startswith(".") or entry.name == "__MACOSX":
+            if entry.name.startswith(".") or entry.name == "__MACOSX" or entry.path in figures:
                 continue
             # `entry.is_dir` raises for a link that points at itself.
             if entry.is_symlink():
                 is_folder = follow_links and os.path.isdir(entry.path)  # noqa: PTH112
             else:
                 is_folder = entry.is_dir()
-            if is_folder:
-                folders.append(entry.path)
-            else:
+            if not is_folder:
                 yield entry
+            elif _FOREIGN_FOLDER.fullmatch(entry.name):
+                foreign.append(entry.path)
+            else:
+                folders.append(entry.path)
+    if foreign and reports_foreign:
+        report(skipping_foreign(foreign))
+
+
+def _own_figures(entries: list[os.DirEntry[str]]) -> set[str]:
+    """Return the paths of our curves and attention maps. Each has a PDF twin, so few are opened."""
+    twins = (f"{entry.path[:-4]}.png" for entry in entries if entry.name.endswith(".pdf"))
+    return {path for path in twins if is_ours(Path(path), "figure.png")}
 
 
 def images_under(path: Path) -> dict[Path, Path]:
