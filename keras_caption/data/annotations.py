@@ -3,12 +3,14 @@
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from keras_caption.data.dataset import SPLITS, Problem
 from keras_caption.data.names import shortest_unique_names
 from keras_caption.errors import DataError
+from keras_caption.text.markers import is_document, without_markers
 
 MAX_CAPTION_CHARACTERS = 10_000
 
@@ -41,6 +43,7 @@ class Entry:
         location: Its file name, led by the folders in which its annotations lie.
         place: Where it was first named.
         image: Where it is unpacked, if it lies inside the annotation file.
+        unknown_split: What the data gives as its split, if that is none of ours.
     """
 
     id: str
@@ -50,6 +53,7 @@ class Entry:
     split: str | None = None
     image: Path | None = None
     dropped_splits: tuple[str, ...] = ()
+    unknown_split: str = ""
     captions: list[str] = field(default_factory=list)
     caption_numbers: dict[str, object] = field(default_factory=dict)
 
@@ -96,7 +100,9 @@ class Annotations:
                 f"{entry.file_name} and {file_name} share the id {coco_id}. "
                 "Each image needs its own, across all splits."
             )
-        if split := split or self.implied_split:
+        if split and split not in SPLITS:
+            entry.unknown_split = split
+        elif split := split or self.implied_split:
             self.assign_split(entry, split, place)
         return entry
 
@@ -130,6 +136,29 @@ class Annotations:
         entry.caption_numbers[caption] = number
         entry.captions.append(caption)
 
+    def drop_markup(self) -> None:
+        """Take markers and tags out of the captions, and leave out those that are JSON or XML."""
+        entries = self.entries.values()
+        for entry in entries:
+            if documents := list(filter(is_document, entry.captions)):
+                message = f"a caption of {entry.file_name} is JSON or XML: {documents[0]!r:.60}."
+                self.report("malformed row", entry.place, message)
+                entry.captions = [text for text in entry.captions if not is_document(text)]
+        cleaned, found = without_markers([text for entry in entries for text in entry.captions])
+        if not found:
+            return
+        self.note(
+            f"Markers and markup are dropped from the captions: {' '.join(found[:8])}. "
+            "If they are meant as words, give --markup keep."
+        )
+        remaining = iter(cleaned)
+        for entry in entries:
+            texts = [clean_caption(t, entry.place) for t in islice(remaining, len(entry.captions))]
+            entry.captions = list(filter(None, texts))
+            if not all(texts):
+                message = f"a caption of {entry.file_name} has only markup."
+                self.report("empty caption", entry.place, message)
+
     def give_ids(self) -> None:
         """Use the file name as the id of each image that has no COCO id."""
         unnamed = [entry for entry in self.entries.values() if not entry.id]
@@ -154,6 +183,12 @@ class Annotations:
             if not entry.captions and entry.split != "test":
                 message = f"{entry.file_name} has no caption; left out."
                 self.report("no caption", entry.place, message)
+            elif entry.unknown_split and not entry.split:
+                message = (
+                    f"{entry.file_name} is in {entry.unknown_split[:40]!r}, which is not a split; "
+                    "left out. Use train, val or test."
+                )
+                self.report("image in no split", entry.place, message)
             elif has_splits and not entry.split:
                 message = f"{entry.file_name} is in no split; left out."
                 self.report("image in no split", entry.place, message)

@@ -63,6 +63,10 @@ class DataOptions(Settings):
         default=None,
         description="'lines' (the default) if each line of it is a caption, or 'whole'",
     )
+    markup: Literal["drop", "keep"] | None = Field(
+        default=None,
+        description="'drop' (the default) markers such as <start> and HTML tags, or 'keep' them",
+    )
 
     def refuse_unused(self, layout: str) -> None:
         """Raise a ConfigError if an option was given that means nothing to this layout."""

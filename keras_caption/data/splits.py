@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -31,12 +32,10 @@ HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT = 5000
 
 
-def stated_split(value: object, place: Place) -> str | None:
-    """Return the split that a cell or a JSON field states. None if it is blank."""
-    word = "" if value is None else str(value).strip().lower()
-    if word and word not in SPLIT_SPELLINGS:
-        raise place.error(f"{word[:40]!r} is not a split. Use train, val or test.")
-    return SPLIT_SPELLINGS.get(word)
+def stated_split(value: object) -> str | None:
+    """Return the split that a cell or a JSON field states, which may be none of ours, or None."""
+    word = "" if value is None else unicodedata.normalize("NFKC", str(value)).strip().lower()
+    return _split_named(word.rstrip(".")) or word or None
 
 
 def split_in_file_name(path: Path) -> str | None:

@@ -113,7 +113,11 @@ def test_a_numbered_row_that_is_pasted_twice_counts_once(file_of):
         ),
         ("left,right,caption\nb.jpg,a.jpg,Yes", "--image-column", {"image_column": "right"}),
         ("image:caption\na.jpg:Yes", "--delimiter", {"delimiter": ":"}),
-        ("image,caption,split,fold\na.jpg,Yes,0,train", "line 2: '0'", {"split_column": "fold"}),
+        (
+            "image,caption,split,fold\na.jpg,Yes,0,train",
+            "line 2: a.jpg is in '0'",
+            {"split_column": "fold"},
+        ),
     ],
 )
 def test_doubt_is_refused_and_an_option_settles_it(file_of, table, message, options):

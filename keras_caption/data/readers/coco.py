@@ -19,7 +19,7 @@ def read_coco(document: dict[str, Any], path: Path, annotations: Annotations) ->
         if image_id in entries:
             annotations.report("duplicate image", place, f"the id {image_id} is listed twice.")
         # COCO's test files have no annotations, whatever they are called.
-        split = stated_split(image.get("split"), place) if document.get("annotations") else "test"
+        split = stated_split(image.get("split")) if document.get("annotations") else "test"
         entries[image_id] = annotations.add_image(file_name, place, split, image_id)
 
     first = first_of(document.get("annotations"))
@@ -44,7 +44,7 @@ def read_karpathy(document: dict[str, Any], path: Path, annotations: Annotations
     """Read `images`, each with its split and its `sentences`."""
     for place, image in objects_in(document, "images", path):
         file_name = required_name(image, "filename", place)
-        split = stated_split(image.get("split"), place)
+        split = stated_split(image.get("split"))
         entry = annotations.add_image(file_name, place, split, clean_name(image.get("cocoid")))
         if entry.place is not place:
             annotations.report("duplicate image", place, f"{file_name} is listed twice.")

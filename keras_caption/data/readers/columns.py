@@ -18,6 +18,7 @@ from keras_caption.data.plausibility import NEVER_CAPTIONS, non_caption_kind
 from keras_caption.data.splits import SPLIT_SPELLINGS, stated_split
 from keras_caption.errors import DataError, suggestion
 from keras_caption.folders import is_image_name
+from keras_caption.text.markers import is_document
 
 Row = Mapping[str, Any]
 SAMPLE_ROWS = 200
@@ -37,7 +38,7 @@ _CAPTION_NAMES = (
 _NUMBER_NAMES = r"(comment|caption)(number|no|id|index)"
 # Two words, or a script without spaces; then any letter.
 _TEXT_PATTERNS = (r"[^\W\d_]\s+[^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff]", r"[^\W\d_]")
-_TEXT_KEYS = ("raw", "caption", "text")
+_TEXT_KEYS = ("raw", "caption", "text", "captions", "generated_text", "description")
 _STRING = re.compile(r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """, re.VERBOSE)
 _LIST_OF_STRINGS = re.compile(rf"\s*+\[\s*+(?:(?:{_STRING.pattern})[\s,]*+)*+\]\s*", re.VERBOSE)
 
@@ -88,7 +89,9 @@ class Columns:
             fault = f"{name[:80]!r} is not an image's name" if name else "no image is named"
             annotations.report("orphan caption", place, f"{fault}; left out.")
             return None
-        split = stated_split(row.get(self.split), place) if self.split else None
+        if isinstance(views := row.get(self.image), list) and len(views) > 1:
+            annotations.note("Where a record names several images, its captions go to the first.")
+        split = stated_split(row.get(self.split)) if self.split else None
         entry = annotations.add_image(name, place, split)
         if annotations.rejects(row):
             return entry
@@ -181,12 +184,15 @@ def _image_column(names: Sequence[str], sample: Sequence[Row], path: Path) -> st
 
 
 def _split_column(names: Sequence[str], sample: Sequence[Row]) -> str | None:
-    """Return a column headed `split`, or any other whose values are all splits."""
+    """Return a column headed `split`, or any other whose values are splits."""
     if headed := matching("split", names):
         return headed[0]
     for name in names:
-        values = {clean_name(row.get(name)).lower() for row in sample} - {""}
-        if values and values <= SPLIT_SPELLINGS.keys():
+        values = [value for row in sample if (value := clean_name(row.get(name)).lower())]
+        splits = [SPLIT_SPELLINGS[value] for value in values if value in SPLIT_SPELLINGS]
+        # Among other values, `train` alone may be a class.
+        is_mostly_splits = len(set(splits)) > 1 and 2 * len(splits) > len(values)
+        if is_mostly_splits or 0 < len(splits) == len(values):
             return name
     return None
 
@@ -227,7 +233,7 @@ def _texts_in(column: str, sample: Sequence[Row]) -> list[str]:
 
 def name_in(value: Any) -> str:
     """Return the image of a cell, which may wrap it as `["a.jpg"]` or `{"path": "a.jpg"}`."""
-    if isinstance(value, list) and len(value) == 1:
+    if isinstance(value, list) and value and (len(value) == 1 or all(map(names_image, value))):
         value = value[0]
     name = clean_name(
         value.get("path", value.get("file_name")) if isinstance(value, dict) else value
@@ -238,12 +244,14 @@ def name_in(value: Any) -> str:
 def captions_in(
     value: Any, rejects: Callable[[dict[str, Any]], bool] = lambda _: False
 ) -> list[Any]:
-    """Return a cell's captions: none, one, a list, or a list that pandas wrote out as text.
+    """Return a cell's captions: none, one, a list, or a list or an object written out as text.
 
     An object stands for its text, unless it `rejects`, or is a question in a conversation.
     """
     if isinstance(value, str) and _LIST_OF_STRINGS.fullmatch(value):
         value = _parsed_list(value)
+    elif isinstance(value, str) and is_document(value.lstrip()):
+        value = _parsed_objects(value)
     if isinstance(value, list):
         groups = (
             captions_in(item, rejects) if isinstance(item, dict) else [item] for item in value
@@ -258,6 +266,16 @@ def captions_in(
         return (captions_in(texts[0], rejects) or [""]) if texts else [value]
     is_blank = value is None or (isinstance(value, str) and not value.strip())
     return [] if is_blank else [value]
+
+
+def _parsed_objects(text: str) -> Any:
+    for parse in (json.loads, ast.literal_eval):
+        with (
+            contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return parse(text.strip())
+    return text
 
 
 def _parsed_list(text: str) -> Any:

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from keras_caption.data.annotations import Annotations, Place
+from keras_caption.data.dataset import SPLITS
 from keras_caption.data.names import clean_name, is_url, names_image
 from keras_caption.data.options import DataOptions
 from keras_caption.data.readers.columns import SAMPLE_ROWS, choose_columns, names_a_column
-from keras_caption.data.splits import SPLIT_SPELLINGS
+from keras_caption.data.splits import stated_split
 from keras_caption.errors import DataError
 from keras_caption.folders import is_image_name
 
@@ -83,10 +84,10 @@ def as_records(values: Values, path: Path) -> Records:
 
 def _records_in(document: dict[str, Any], path: Path) -> Records:
     """Return the records that one object holds. Empty if it is a record itself."""
-    if len(document) > 1 and all(key in SPLIT_SPELLINGS for key in document):
+    if parts := _split_parts(document):
         return [
             (place, {"split": key} | record)
-            for key, part in document.items()
+            for key, part in parts.items()
             if part
             for place, record in as_records([(1, part)], path)
         ]
@@ -102,6 +103,23 @@ def _records_in(document: dict[str, Any], path: Path) -> Records:
     if len(wrapped) == 1 and not any(map(names_a_column, document.keys() - _WRAPPERS)):
         return _records_in(wrapped[0], path)
     return []
+
+
+def _split_parts(document: dict[str, Any]) -> dict[str, Any]:
+    """Return the members of an object that is keyed by split. Empty for any other object."""
+    parts = {key: value for key, value in document.items() if isinstance(value, list | dict)}
+    # `{"train": ["A train leaves"]}` holds the captions of an image.
+    splits = {
+        key: part
+        for key, part in parts.items()
+        if stated_split(key) in SPLITS
+        and not (isinstance(part, list) and part and isinstance(part[0], str))
+    }
+    if len(splits) < 2:
+        return splits if len(parts) == 1 and any(map(first_of, splits.values())) else {}
+    # Records under another name are reported as being in no split. Metadata is passed over.
+    fields = [first_of(part).keys() for part in splits.values() if first_of(part)]
+    return splits | {key: part for key, part in parts.items() if first_of(part).keys() in fields}
 
 
 def _as_record(item: Any, place: Place) -> dict[str, Any]:
