@@ -5,17 +5,24 @@ import filecmp
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from keras_caption.data.annotations import Annotations, Place
 from keras_caption.data.names import IMAGE_ENDING
+from keras_caption.data.options import DataOptions
+from keras_caption.data.own_files import REVIEWED, is_bookkeeping, is_model_output
 from keras_caption.data.readers import is_json
+from keras_caption.data.readers.sidecar import is_takeout_name, pair_sidecars
 from keras_caption.data.readers.table import table_format
-from keras_caption.data.splits import find_split_lists, split_in_file_name, split_in_folder_names
+from keras_caption.data.split_folders import folder_splits
+from keras_caption.data.splits import find_split_lists, split_in_file_name
 from keras_caption.errors import DataError
 from keras_caption.folders import is_image_name
 from keras_caption.text_files import read_blocks
 
-_ANNOTATION_NAME = re.compile(r".*\.(txt|token|csv|tsv|json|jsonl|ndjson)(\.gz)?", re.IGNORECASE)
+_ANNOTATION_NAME = re.compile(
+    r".*\.(txt|token|csv|tsv|json|jsonl|jsonlines|ndjson)(\.gz)?", re.IGNORECASE
+)
 _METADATA_NAME = re.compile(r"metadata\.(csv|jsonl)(\.gz)?", re.IGNORECASE)
 # What Flickr8k, COCO, Hugging Face and our runs keep beside captions, with no references in it.
 _LOOKALIKE_NAME = re.compile(
@@ -30,6 +37,18 @@ _SUFFIXES = (".parquet", ".parq", ".pq")
 # What follows the common part of `train-00000-of-00003`, `part-0` or `0000`.
 _SHARD_NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_]).*")
 _COUNTED = re.compile(r"-\d+-of-(\d+)")
+# What the Hugging Face Hub adds to the folder of a large split when it converts one.
+_PART_OF_SPLIT = re.compile(r"(?<![^/])partial-|-part\d+(?=/)")
+_EVAL = re.compile(r"(?<![a-z])eval(uation)?(?![a-z])", re.IGNORECASE)
+_ARCHIVE_ENDINGS = (".tar", ".tar.gz", ".tgz", ".zip")
+
+
+class Found(NamedTuple):
+    """The files of a folder that hold captions, by who wrote them."""
+
+    users: list[Path]
+    reviewed: list[Path]
+    model_output: list[Path]
 
 
 def is_metadata_file(path: Path) -> bool:
@@ -37,33 +56,85 @@ def is_metadata_file(path: Path) -> bool:
     return _METADATA_NAME.fullmatch(path.name) is not None
 
 
-def implied_split(file: Path, root: Path) -> str | None:
-    """Return the split in the name of a file, or of a folder between it and `root`."""
-    return split_in_file_name(file) or split_in_folder_names(file.relative_to(root).parent.parts)
+def implied_splits(files: list[Path], root: Path) -> dict[Path, str | None]:
+    """Return the split in each file's name, or in that of a folder between it and `root`."""
+    paths = {file: _PART_OF_SPLIT.sub("", file.relative_to(root).as_posix()) for file in files}
+    splits = _splits_in(paths)
+    # To Hugging Face, `eval` is the test split. Beside a `test`, it can only be for validation.
+    if all(is_metadata_file(file) or file.suffix.lower() in _SUFFIXES for file in files):
+        word = "val" if "test" in splits.values() else "test"
+        renamed = _splits_in({file: _EVAL.sub(word, path) for file, path in paths.items()})
+        return {file: renamed[file] or splits[file] for file in files}
+    return splits
+
+
+def _splits_in(paths: dict[Path, str]) -> dict[Path, str | None]:
+    by_folder = folder_splits(paths)
+    return {f: split_in_file_name(Path(path)) or by_folder.get(f) for f, path in paths.items()}
 
 
 def find_annotation_files(
     folder: Path, files: list[Path], layout: str | None, has_sidecars: bool
-) -> list[Path]:
+) -> Found:
     """Return the files among `files` whose name and first lines look like annotations."""
     if has_sidecars:
         # Downloaders put a file of metadata beside each image, too.
         images = {file.with_suffix("") for file in files if is_image_name(file.name)}
         files = [f for f in files if f.with_suffix("") not in images and not is_image_name(f.stem)]
+    per_image = _json_sidecars(files)
     starts = {
         file: _start_of(file)
         for file in files
-        if _ANNOTATION_NAME.fullmatch(file.name) and not _LOOKALIKE_NAME.match(file.name)
+        if _ANNOTATION_NAME.fullmatch(file.name)
+        and not (_LOOKALIKE_NAME.match(file.name) or file in per_image or is_bookkeeping(file))
     }
     if layout:
         starts = {file: text for file, text in starts.items() if _may_be(layout, file, text)}
+    reviewed = [file for file in starts if file.name == REVIEWED]
+    model_output = [file for file, text in starts.items() if is_model_output(file, text)]
+    starts = {f: text for f, text in starts.items() if f not in reviewed and f not in model_output}
     found = [file for file, text in starts.items() if _holds_captions(file, text)]
     if not found and not has_sidecars:
         # Annotations may name their images by bare ids.
         lists = find_split_lists(starts)
         found = [f for f, text in starts.items() if "caption" in text.lower() and f not in lists]
         found = found or [file for file in starts if "caption" in file.name.lower()]
-    return _without_copies(found, folder)
+    return Found(_without_copies(found, folder), reviewed, model_output)
+
+
+def _json_sidecars(files: list[Path]) -> set[Path]:
+    """Return the JSON files that each describe one image. A lone `a.json` may be anything."""
+    paired = pair_sidecars(files, "json")
+    return {*(paired if len(paired) > 1 else ()), *filter(is_takeout_name, files)}
+
+
+def nothing_found(folder: Path, files: list[Path], options: DataOptions) -> DataError:
+    """Return the error for a folder without captions, with the advice that fits its files."""
+    unread = "" if options.sidecar_extension else metadata_advice(files)
+    archive = next((f for f in files if f.name.lower().endswith(_ARCHIVE_ENDINGS)), None)
+    if unread:
+        advice = unread
+    elif archive and not any(is_image_name(file.name) for file in files):
+        advice = f"Archives are not read. Unpack {archive.name} and any others there first."
+    elif any(file.suffix == ".arrow" for file in files):
+        advice = "It holds Arrow files. Save each split with `to_parquet` first."
+    else:
+        extension = (options.sidecar_extension or "txt").lstrip(".")
+        advice = (
+            f"Give the annotation file itself, or put a .{extension} file beside each image. "
+            "For text files with another ending, give --sidecar-extension."
+        )
+    return DataError(f"Found no {options.format or 'known'} annotations in {folder}. {advice}")
+
+
+def metadata_advice(files: list[Path]) -> str:
+    """Say how to read what photo programs and downloaders keep beside the images, if anything."""
+    if described := _json_sidecars(files):
+        writer = "Google Takeout's" if any(map(is_takeout_name, described)) else "the"
+        return f"For the captions in {writer} JSON files, give --sidecar-extension json."
+    if pair_sidecars(files, "xmp"):
+        return "For the descriptions in the XMP files, give --sidecar-extension xmp."
+    return ""
 
 
 def check_unambiguous(found: list[Path], folder: Path) -> None:
@@ -109,9 +180,9 @@ def _may_be(layout: str, file: Path, start: str) -> bool:
 def _without_copies(files: list[Path], folder: Path) -> list[Path]:
     """Drop identical copies. Kaggle's Flickr30k holds itself again, one folder down."""
     kept: dict[tuple[str, str | None], Path] = {}
-    copies = set()
+    copies, splits = set(), implied_splits(files, folder)
     for file in files:
-        first = kept.setdefault((file.name, implied_split(file, folder)), file)
+        first = kept.setdefault((file.name, splits[file]), file)
         if first != file and not is_metadata_file(file) and filecmp.cmp(first, file, shallow=False):
             copies.add(file)
     return [file for file in files if file not in copies]
@@ -120,9 +191,15 @@ def _without_copies(files: list[Path], folder: Path) -> list[Path]:
 def _belong_together(files: list[Path], folder: Path) -> bool:
     if all(map(is_metadata_file, files)):
         return len({file.parent for file in files}) == len(files)
-    splits = Counter(implied_split(file, folder) for file in files)
+    parts = Counter(_part(file, split) for file, split in implied_splits(files, folder).items())
     # COCO has both a test and a test-dev file.
-    return not splits[None] and splits["train"] <= 1 and splits["val"] <= 1
+    return all(part and (count == 1 or part == "test") for part, count in parts.items())
+
+
+def _part(file: Path, split: str | None) -> str | None:
+    """Return a file's split, or "restval", which is training data beside `train`."""
+    is_rest = split == "train" and "restval" in f"{file.parent.name}/{file.name}".lower()
+    return "restval" if is_rest else split
 
 
 def is_parquet(file: Path) -> bool:
@@ -141,12 +218,19 @@ def parquet_files(files: list[Path]) -> list[Path]:
     return [file for file in files if file.suffix.lower() in _SUFFIXES]
 
 
+def lists_archives(parquet: list[Path]) -> bool:
+    """Return True if each Parquet file only lists the URLs of a WebDataset archive beside it."""
+    return all(file.with_suffix(".tar").is_file() for file in parquet)
+
+
 def choose_shards(files: list[Path], folder: Path, annotations: Annotations) -> list[Path]:
     """Return one series of Parquet files for each split, and refuse a second one."""
-    series: dict[str | None, dict[Path, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for file in files:
-        name = file.parent / f"{_SHARD_NUMBER.sub('', file.name)}*"
-        series[implied_split(file, folder)][name].append(file)
+    series: dict[str | None, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
+    for file, split in implied_splits(files, folder).items():
+        name = _PART_OF_SPLIT.sub(
+            "", f"{file.parent.as_posix()}/{_SHARD_NUMBER.sub('', file.name)}"
+        )
+        series[_part(file, split)][name].append(file)
     if None in series and len(series) > 1:
         skipped = [first.name for first, *_ in series.pop(None).values()]
         annotations.note(f"Files whose names give no split are not read: {', '.join(skipped[:8])}.")

@@ -185,8 +185,6 @@ def test_sidecars_do_not_hide_a_broken_file_of_captions(folder_of):
         ("2024-01-02T10:00:0{n}Z", "numbers or ids"),
         ("Car 0.00 -1.5{n} 587.01 173.33", "numbers or ids"),
         ("C:\\My Pictures\\the {name} of the day.txt", "file names"),
-        ("{{'from': 'gpt', 'value': 'a {name} in a den'}}", "JSON or XML"),
-        ("<object><name>the {name} at rest</name></object>", "JSON or XML"),
         ("What is the {name} doing here?", "questions or instructions"),
         ("Describe the {name} in detail.", "questions or instructions"),
         ("a {name}, solo, long hair, smile, outdoors", "lists of tags"),

@@ -178,6 +178,11 @@ TRAIN = ("data/train-00000-of-00002.parquet", "data/train-00001-of-00002-5e6c9b1
         (*TRAIN, "data/validation-00000-of-00001.parquet", "data/test-00000-of-00001.parquet"),
         ("en/train/0000.parquet", "en/train/0001.parquet", "en/dev/0.parquet", "en/test/0.parquet"),
         ("train_0.pq", "train_1.pq", "val.parquet", "test.parquet", "unlabeled-0.parquet"),
+        ("train-0.parquet", "restval-0.parquet", "validation-0.parquet", "test-0.parquet"),
+        (*TRAIN, "data/validation-0.parquet", "data/eval-0.parquet"),
+        (*TRAIN, "data/eval-0.parquet", "data/test-0.parquet"),
+        (*(f"partial-train/{n}.parquet" for n in "01"), "val.parquet", "partial-test/0.parquet"),
+        ("train-part0/0.parquet", "train-part1/0.parquet", "val.parquet", "evaluation/0.parquet"),
     ],
 )
 def test_a_downloaded_folder_has_its_splits_in_its_names(folder_of, names):

@@ -11,7 +11,7 @@ from keras_caption.data.annotations import Annotations
 from keras_caption.data.options import DataOptions
 from keras_caption.data.readers import coco, records, table
 from keras_caption.errors import DataError
-from keras_caption.text_files import parse_json_values, read_text
+from keras_caption.text_files import parse_json_values, read_blocks, read_text
 
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
 
@@ -19,11 +19,12 @@ _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
 def is_json(text: str, path: Path) -> bool:
     """Return True if a file is JSON or JSON Lines, by its suffix or its start."""
     suffixes = {suffix.lower() for suffix in path.suffixes[-2:]}
-    return bool(suffixes & {".json", ".jsonl", ".ndjson"} or _JSON_START.match(text))
+    return bool(suffixes & {".json", ".jsonl", ".jsonlines", ".ndjson"} or _JSON_START.match(text))
 
 
 def read_annotation_file(path: Path, annotations: Annotations, options: DataOptions) -> str:
     """Add a file's images and captions to `annotations`, and return the name of its layout."""
+    _refuse_archive(path)
     text = read_text(path, options.encoding)
     if not text or text.isspace():
         raise DataError(f"{path} is empty.")
@@ -48,3 +49,14 @@ def read_annotation_file(path: Path, annotations: Annotations, options: DataOpti
     options.refuse_unused("table")
     table.read_table(text, path, annotations, options)
     return table.table_format(text)
+
+
+def _refuse_archive(path: Path) -> None:
+    start = next(read_blocks(path), b"") if path.is_file() else b""  # A pipe is read only once.
+    if start[257:263] in (b"ustar\0", b"ustar "):
+        raise DataError(f"{path} is a tar archive. Unpack it with `tar -xf`, and give the folder.")
+    if start.startswith(b"PK\x03\x04"):
+        raise DataError(
+            f"{path} is not text. If it is a zip archive, unpack it and give the folder. "
+            "Save a workbook as CSV."
+        )

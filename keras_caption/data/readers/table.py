@@ -16,6 +16,7 @@ from typing import NamedTuple
 from keras_caption.data.annotations import Annotations, Place
 from keras_caption.data.names import IMAGE_ENDING, NUMBER_ENDING, is_url, names_image
 from keras_caption.data.options import DataOptions
+from keras_caption.data.own_files import CSV_HEADINGS
 from keras_caption.data.readers.columns import (
     SAMPLE_ROWS,
     Columns,
@@ -34,6 +35,8 @@ _TOKEN_NAME = re.compile(rf"{IMAGE_ENDING}{NUMBER_ENDING}", re.IGNORECASE)
 _TAB_AS_SPACES = re.compile(
     rf"^([^\t\n|;,]*{IMAGE_ENDING}{NUMBER_ENDING}) ++(?![\t|;,])", re.IGNORECASE | re.MULTILINE
 )
+# The apostrophe that keeps a spreadsheet from running a cell of our own CSV.
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[-=+@])")
 _FIRST_SPACES = re.compile(r"^(\S++) ++", re.MULTILINE)
 _NAME_OR_ID = re.compile(rf"[\w./\\#-]*(?:\d|{IMAGE_ENDING})[\w./\\#-]*+ ", re.IGNORECASE)
 
@@ -202,6 +205,9 @@ def read_table(text: str, path: Path, annotations: Annotations, options: DataOpt
     """Add the rows of a table to `annotations`."""
     layout, lines = parse_table(text, path, options)
     names = layout.names
+    if names[: len(CSV_HEADINGS)] == CSV_HEADINGS:
+        for line in lines:
+            line.cells[:] = [_FORMULA_GUARD.sub("", cell) for cell in line.cells]
     sample = [dict(zip(names, line.cells, strict=False)) for line in lines[:SAMPLE_ROWS]]
     options = options.model_copy(
         update={"image_column": options.image_column or layout.image_column}
