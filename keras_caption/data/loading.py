@@ -12,21 +12,26 @@ from keras_caption.data.discovery import (
     choose_shards,
     claims_captions,
     find_annotation_files,
-    implied_split,
+    implied_splits,
     is_metadata_file,
     is_parquet,
+    lists_archives,
+    metadata_advice,
+    nothing_found,
     parquet_files,
 )
 from keras_caption.data.download import fetch_flickr8k
 from keras_caption.data.image_paths import files_near, locate_images
 from keras_caption.data.names import base_name, is_url, local_name
 from keras_caption.data.options import DataOptions
+from keras_caption.data.own_files import is_bookkeeping
 from keras_caption.data.plausibility import non_caption_kind
 from keras_caption.data.readers import read_annotation_file
 from keras_caption.data.readers.sidecar import pair_sidecars, read_sidecars
+from keras_caption.data.split_folders import split_by_folders
 from keras_caption.data.splits import apply_split_lists, find_split_lists, make_missing_splits
 from keras_caption.errors import ConfigError, DataError
-from keras_caption.folders import visible_files, warn_of_unsupported
+from keras_caption.folders import is_image_name, users_files, visible_files
 from keras_caption.settings import validated
 
 PathLike = str | os.PathLike[str]
@@ -52,7 +57,7 @@ def load_dataset(
             error.
         **options: The fields of `DataOptions`, for what cannot be detected: `format`,
             `split_lists`, `image_column`, `caption_columns`, `split_column`, `delimiter`,
-            `encoding`, `sidecar_extension` and `sidecar_captions`.
+            `encoding`, `sidecar_extension`, `sidecar_captions` and `markup`.
 
     Returns:
         A `Dataset`.
@@ -94,9 +99,8 @@ def _read_dataset(
 ) -> Dataset:
     annotations = Annotations()
     if source.is_dir():
-        root, files = source, list(visible_files(source))
-        warn_of_unsupported(files)
-        layout = read_folder(source, files, annotations, options, need_images)
+        root, files = source, users_files(source)
+        layout = read_folder(source, files, annotations, options, need_images, images)
     elif options.format == "sidecar":
         raise ConfigError(f"The sidecar layout is read from a folder, but {source} is a file.")
     else:
@@ -104,14 +108,14 @@ def _read_dataset(
         layout = read_file(source, annotations, options, need_images)
     if not annotations.entries:
         raise _nothing_usable(source, annotations)
+    if options.markup != "keep":
+        annotations.drop_markup()
     annotations.give_ids()
 
     _apply_lists(annotations, root, files, options)
     entries = annotations.usable_entries()
     if not entries:
         raise _nothing_usable(source, annotations)
-    make_missing_splits(annotations, entries)
-    _report_suspect_captions(annotations, entries, source, layout)
 
     if images and all(entry.image for entry in entries):
         raise ConfigError(f"The images are inside {source}, so leave out --images.")
@@ -127,6 +131,10 @@ def _read_dataset(
     else:
         if images and not paths:
             raise DataError(f"{images} holds none of the images, such as {entries[0].file_name}.")
+
+    entries = split_by_folders(annotations, entries, paths)
+    make_missing_splits(annotations, entries)
+    _report_suspect_captions(annotations, entries, source, layout)
     examples = tuple(
         Example(entry.id, entry.file_name, paths.get(entry), tuple(entry.captions), entry.split)
         for entry in entries
@@ -179,7 +187,10 @@ def _apply_lists(
         # Not from deeper down, where the runs of earlier days keep theirs.
         home = entries[0].place.file.parent
         lists = find_split_lists(
-            file for file in files if file.parent in (root, home) or file.parent.parent == root
+            file
+            for file in files
+            if (file.parent in (root, home) or file.parent.parent == root)
+            and not is_bookkeeping(file)
         )
         # One file called test.txt can be anything.
         if len(set(lists.values())) > 1:
@@ -192,21 +203,43 @@ def _nothing_usable(source: Path, annotations: Annotations) -> DataError:
 
 
 def read_folder(
-    folder: Path, files: list[Path], annotations: Annotations, options: DataOptions, unpack: bool
+    folder: Path,
+    files: list[Path],
+    annotations: Annotations,
+    options: DataOptions,
+    unpack: bool,
+    images: Path | None = None,
 ) -> str:
-    """Add the captions among a folder's `files` to `annotations`, and return their layout."""
+    """Add the captions among a folder's `files` to `annotations`, and return their layout.
+
+    What this package wrote there is read only if the folder has no other captions.
+    """
     parquet = parquet_files(files)
+    if options.format != "parquet" and lists_archives(parquet):
+        parquet = []
     sidecars = bool(pair_sidecars(files, options.sidecar_extension))
     asked = options.format == "sidecar" or options.sidecar_extension or options.sidecar_captions
     is_text = not asked and options.format != "parquet"
-    found = find_annotation_files(folder, files, options.format, sidecars) if is_text else []
+    found, reviewed, model_output = find_annotation_files(
+        folder, files if is_text else [], options.format, sidecars
+    )
     if sidecars and options == DataOptions(
-        encoding=options.encoding, split_lists=options.split_lists
+        encoding=options.encoding, split_lists=options.split_lists, markup=options.markup
     ):
         names = {file.name for file in files}
         found = [
             file for file in found if _has_priority_over_sidecars(file, names, annotations, options)
         ]
+    if not found and (options.format or not (sidecars or parquet)):
+        found = reviewed or model_output
+    for file in (*reviewed, *model_output):
+        if file not in found:
+            annotations.note(f"{file} is not read with its folder. To use it, give it as the data.")
+        elif file in reviewed:
+            annotations.note(f"The captions come from {file.name}: only reviewed images are read.")
+        else:
+            message = "it looks like a model's output, and is read as the folder has no other."
+            annotations.report("not captions", Place(file), message)
     if found:
         check_unambiguous(found, folder)
         if sidecars:
@@ -225,15 +258,16 @@ def read_folder(
     # img2dataset leaves Parquet files of URLs beside its sidecars.
     if parquet and (options.format == "parquet" or not (options.format or asked or sidecars)):
         return _read_shards(parquet, folder, annotations, options, unpack)
-    if not sidecars and any(file.suffix == ".arrow" for file in files):
-        raise DataError(f"{folder} holds Arrow files. Save each split with `to_parquet` first.")
+    if images and not sidecars:
+        # A parallel folder of sidecars, as `caption --format sidecar --out` writes.
+        inside = (file for file in visible_files(images) if is_image_name(file.name))
+        files = list(dict.fromkeys([*files, *(folder / f.relative_to(images) for f in inside)]))
+        sidecars = bool(pair_sidecars(files, options.sidecar_extension))
     if not sidecars or options.format not in (None, "sidecar"):
-        extension = (options.sidecar_extension or "txt").lstrip(".")
-        raise DataError(
-            f"Found no {options.format or 'known'} annotations in {folder}. "
-            f"Give the annotation file itself, or put a .{extension} file beside each image. "
-            "For text files with another ending, give --sidecar-extension."
-        )
+        raise nothing_found(folder, files, options)
+    other = "For the Parquet files, give --data-format parquet." if parquet else ""
+    if not asked and (advice := other or metadata_advice(files)):
+        annotations.note(f"The captions come from the text files beside the images. {advice}")
     read_sidecars(folder, files, annotations, options)
     return "sidecar"
 
@@ -249,8 +283,8 @@ def _read_texts(
     files: list[Path], root: Path, annotations: Annotations, options: DataOptions
 ) -> str:
     layouts = []
-    for file in files:
-        annotations.implied_split = implied_split(file, root)
+    for file, split in implied_splits(files, root).items():
+        annotations.implied_split = split
         annotations.implied_folder = _implied_folder(file, root, len(files))
         layouts.append(read_annotation_file(file, annotations, options))
     return "imagefolder" if all(map(is_metadata_file, files)) else layouts[0]
@@ -262,8 +296,8 @@ def _read_shards(
     from keras_caption.data.readers.parquet import Shard, read_parquet  # pyarrow is large.
 
     shards = [
-        Shard(file, implied_split(file, root), _implied_folder(file, root, len(files)))
-        for file in choose_shards(files, root, annotations)
+        Shard(file, split, _implied_folder(file, root, len(files)))
+        for file, split in implied_splits(choose_shards(files, root, annotations), root).items()
     ]
     read_parquet(shards, annotations, options, unpack)
     return "parquet"
