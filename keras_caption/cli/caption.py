@@ -6,7 +6,7 @@ import contextlib
 import errno
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,11 +26,12 @@ from keras_caption.cli.formats import (
     printing_to,
 )
 from keras_caption.cli.printing import report_failures
+from keras_caption.data.own_files import mark_as_model_output
 from keras_caption.data.sidecars import plan_sidecars, write_sidecar
 from keras_caption.errors import ConfigError, DataError, ImageError, StorageError
-from keras_caption.folders import images_under
+from keras_caption.folders import foreign_folder, images_under, skipping_foreign
 from keras_caption.inference.options import Candidate, CaptionOptions
-from keras_caption.progress import progress_bar
+from keras_caption.progress import progress_bar, warn
 
 if TYPE_CHECKING:
     from keras_caption.inference.keras_backend import KerasBackend
@@ -109,6 +110,8 @@ def run(args: argparse.Namespace) -> int:
     elif out:
         with printing_to(out):
             FORMATS[output](_at_least_one(captioned, out, failures), options.match)
+        if output == "text" and _lies_among(out, images):
+            mark_as_model_output(out)
     else:
         FORMATS[output](captioned, options.match)
     return report_failures(failures)
@@ -128,6 +131,12 @@ def _check_flags(args: argparse.Namespace, output: str) -> None:
     if output != "sidecar" and (args.skip_existing or args.sidecar_extension is not None):
         flag = "--skip-existing" if args.skip_existing else "--sidecar-extension"
         raise ConfigError(f"{flag} needs --format sidecar.")
+
+
+def _lies_among(file: Path, images: Mapping[Path, Path]) -> bool:
+    """Return True if `file` is in or below a folder that the images were taken from."""
+    folders = {Path(*image.parts[: -len(place.parts)]) for image, place in images.items()}
+    return not {folder.resolve() for folder in folders}.isdisjoint(file.resolve().parents)
 
 
 def _readable(
@@ -209,6 +218,11 @@ def _find_inputs(arguments: Sequence[str]) -> dict[Path, Path]:
         raise DataError(f"There are no images in {', '.join(sources)}.")
     if not any(map(os.path.exists, places)):
         raise DataError(f"There is no file or folder {next(iter(places))}.")
+    # `photos/*` and `find` name other programs' folders too. One that is named alone is meant.
+    foreign = {path: folder for path in places if (folder := foreign_folder(path))}
+    if 0 < len(foreign) < len(places):
+        warn(skipping_foreign(set(foreign.values())))
+        return {path: place for path, place in places.items() if path not in foreign}
     return places
 
 

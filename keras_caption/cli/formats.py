@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from keras_caption.cli.printing import EscapedStream
-from keras_caption.data.sidecars import check_text_suffix
+from keras_caption.data.own_files import CSV_HEADINGS
+from keras_caption.data.sidecars import check_not_foreign, check_text_suffix
 from keras_caption.errors import StorageError
 from keras_caption.files import atomic_path, check_parents
 from keras_caption.inference.options import as_record
@@ -50,7 +51,7 @@ def as_csv(results: Iterable[Captioned], match: bool = False) -> None:
         # CSV has no escapes for the letters that a narrower encoding lacks.
         sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["image", "caption", "score", *["match"] * match])
+    writer.writerow([*CSV_HEADINGS, *["match"] * match])
     for path, candidates in results:
         for candidate in candidates:
             cells = map(spreadsheet_cell, (str(path), candidate.caption))
@@ -95,6 +96,7 @@ def check_results_file(file: Path, overwrite: bool, inputs: Iterable[Path]) -> N
     if file.is_dir():
         raise StorageError(f"{file} is a folder. Name a file, or add --format sidecar.")
     check_text_suffix(file, "--out")
+    check_not_foreign(file)
     check_parents(file)
     if not os.path.lexists(file):
         return

@@ -9,7 +9,15 @@ from pathlib import Path
 from keras_caption.data.readers.sidecar import pair_sidecars
 from keras_caption.errors import ConfigError, StorageError
 from keras_caption.files import check_parents, write_text
-from keras_caption.folders import IMAGE_SUFFIXES, UNSUPPORTED_SUFFIXES, visible_files
+from keras_caption.folders import (
+    IMAGE_SUFFIXES,
+    UNSUPPORTED_SUFFIXES,
+    foreign_folder,
+    is_image_name,
+    visible_files,
+    warn_of_unsupported,
+)
+from keras_caption.images import is_image_file
 from keras_caption.progress import note
 
 # A typing mistake, such as `--out *.jpg --overwrite`, must not cost an image or a model.
@@ -22,12 +30,26 @@ def check_text_suffix(file: Path, flag: str) -> None:
         raise ConfigError(f"Captions are text, so {flag} cannot end in {file.suffix}.")
 
 
+def check_not_foreign(file: Path) -> None:
+    """Refuse to write among another program's thumbnails, snapshots or library."""
+    if folder := foreign_folder(Path(os.path.realpath(file.parent), file.name)):
+        raise StorageError(
+            f"{folder} belongs to another program, so {file.name} is not written in it. "
+            "Name another place with --out."
+        )
+
+
 def sidecar_suffix(extension: str | None) -> str:
     """Return `extension` with its dot, ".txt" by default."""
     suffix = ".txt" if extension is None else f".{extension.removeprefix('.')}"
     if not re.fullmatch(r"(\.[\w-]+)+", suffix):
         raise ConfigError(f"--sidecar-extension must be like txt or .caption, not '{extension}'.")
     check_text_suffix(Path(f"NAME{suffix}"), "--sidecar-extension")
+    if suffix.lower().endswith((".xmp", ".json")):
+        raise ConfigError(
+            f"Sidecars are written as plain text, which other programs cannot read from {suffix} "
+            "files. Choose another --sidecar-extension."
+        )
     return suffix
 
 
@@ -61,6 +83,7 @@ def plan_sidecars(
         raise StorageError(f"--out must be a directory with --format sidecar; {folder} is a file.")
     if folder:
         check_parents(folder)
+    images = _without_other_files(images)
     places = {image: folder / relative if folder else image for image, relative in images.items()}
     parents = {place.parent for place in places.values()}
     nearby = {file for parent in parents for file in visible_files(parent, max_folders=1)}
@@ -70,6 +93,8 @@ def plan_sidecars(
     }
 
     uses, inputs = Counter(sidecars.values()), set(map(os.path.realpath, images))
+    for sidecar in {sidecar.parent: sidecar for sidecar in sidecars.values()}.values():
+        check_not_foreign(sidecar)
     planned, refusals, skipped = {}, [], 0
     for image, sidecar in sidecars.items():
         if sidecar == image:
@@ -96,8 +121,25 @@ def plan_sidecars(
     return planned, refusals
 
 
+def _without_other_files(images: Mapping[Path, Path]) -> Mapping[Path, Path]:
+    """Drop the sidecars, raw files and the like that a pattern such as `photos/*` also names."""
+    others = {
+        path
+        for path in images
+        if not is_image_name(path.name)
+        and path.is_file()
+        and (path.suffix.lower() in UNSUPPORTED_SUFFIXES or not is_image_file(path))
+    }
+    if len(others) in (0, len(images)):
+        return images
+    warn_of_unsupported(sorted(others))
+    note(f"Skipping {len(others):,} of the named files, such as {min(others)}: they are no images")
+    return {image: relative for image, relative in images.items() if image not in others}
+
+
 def write_sidecar(sidecar: Path, captions: Iterable[str], overwrite: bool) -> None:
     """Write one caption on each line."""
+    check_not_foreign(sidecar)
     # Hours may have passed since the plan, and someone may have written this caption by hand.
     if not overwrite and os.path.lexists(sidecar):
         raise StorageError(f"{sidecar} appeared in the meantime, and was kept.")

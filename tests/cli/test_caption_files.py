@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+import keras_caption as kc
 from keras_caption.cli import caption
 from keras_caption.cli.caption import _find_inputs
 from keras_caption.errors import CaptionError
@@ -108,6 +109,62 @@ def test_a_sidecar_that_appears_during_the_run_is_kept(run, captioner, monkeypat
     assert "a.txt appeared" in errors
 
 
+@pytest.mark.parametrize("name", ["a.caption", "a.TXT", "a.png.txt", "trip/e\u0301 b.txt"])
+@pytest.mark.parametrize("flag", ["--skip-existing", ""])
+def test_no_sidecar_displaces_one_of_another_spelling(name, flag, run):
+    Path("photos", name).write_text("my own words")
+    run(f"photos --format sidecar {flag}")
+    assert len(written()) == 2
+    assert ("my own words",) in [example.captions for example in kc.load_dataset("photos").examples]
+
+
+def test_a_pattern_may_name_files_that_are_no_images(run):
+    for name in ("a.xmp", "a.txt", "a.mov", "trip/é b.json"):
+        Path("photos", name).write_text("mine")
+    Image.new("RGB", (8, 8)).save("photos/trip/é b.nef", "TIFF")
+    Image.new("RGB", (8, 8)).save("photos/scan", "PNG")
+    named = shlex.join(str(path) for path in Path("photos").rglob("*") if path.is_file())
+    status, _, notes = run(f"{named} --format sidecar --skip-existing")
+    assert status == 0 and ".nef images cannot be read" in notes
+    texts = {path.name: path.read_text() == "mine" for path in Path().rglob("*.txt")}
+    assert texts == {"a.txt": True, "é b.txt": False, "scan.txt": False}
+
+
+@pytest.mark.parametrize("arguments", ["photos", "photos/a.png photos/trip photos/@eaDir"])
+def test_another_programs_folder_is_not_written_in(arguments, run):
+    Path("photos/@eaDir").mkdir()
+    Image.new("RGB", (8, 8)).save("photos/@eaDir/thumb.png")
+    status, _, notes = run(f"{arguments} --format sidecar")
+    assert (status, notes.count("Skipping photos/@eaDir"), len(written())) == (0, 1, 2)
+    for flags in ("--format sidecar", "--out photos/@eaDir/a.csv"):
+        status, _, errors = run(f"photos/@eaDir {flags}")
+        assert (status, len(written())) == (2, 2) and "--out" in errors
+    assert run("photos/@eaDir --format sidecar --out texts")[0] == 0
+
+
+@pytest.mark.parametrize("flags", ["", "--template '={caption}, \"so\"'"])
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.jsonl", "a.json", "texts --format sidecar"])
+def test_every_format_reads_back_as_data(name, flags, run, monkeypatch):
+    monkeypatch.chdir("photos")
+    Image.new("RGB", (8, 8), "blue").save("=b.png")
+    printed = [line.split("\t") for line in run(f". {flags}")[1].splitlines()]
+    assert run(f". {flags} --out ../{name}")[0] == 0
+    dataset = kc.load_dataset(f"../{name.split()[0]}", images=".")
+    read = {example.path.resolve(): example.captions for example in dataset.examples}
+    assert read == {Path(path).resolve(): (text,) for path, text in printed}
+
+
+@pytest.mark.parametrize("mine", ["a.txt", "mine.csv"])
+@pytest.mark.parametrize("name", ["out.txt", "out.csv", "out.jsonl", "trip/out.json"])
+def test_results_in_a_folder_do_not_displace_its_captions(name, mine, run):
+    assert run(f"photos --out photos/{name}")[0] == 0
+    assert "a model's output" in kc.load_dataset("photos").problems[0].message
+    Path("photos", mine).write_text("a.png," * mine.endswith("csv") + "my own words")
+    dataset = kc.load_dataset("photos")
+    assert [example.captions for example in dataset.examples] == [("my own words",)]
+    assert f"{name} is not read" in dataset.notes[0]
+
+
 def test_python_writes_the_same_sidecars(run, captioner):
     run("photos --format sidecar --out texts --sidecar-extension cap --sentence")
     expected, options = written(), {"out": "texts", "extension": "cap", "sentence": True}
@@ -170,6 +227,7 @@ def test_a_template_is_text_in_a_spreadsheet(run):
         ("--sidecar-extension cap", "needs --format sidecar"),
         ("--format sidecar --match", "only captions"),
         ("--format sidecar --sidecar-extension PNG --overwrite", "cannot end in .PNG"),
+        ("--format sidecar --sidecar-extension xmp --overwrite", "plain text"),
         ("--format sidecar --sidecar-extension ../x", "must be like txt"),
         ("--format sidecar --sidecar-extension ''", "must be like txt"),
         ("--format sidecar --out mine.py", "must be a directory"),
