@@ -128,11 +128,14 @@ def test_train_reads_just_the_reviewed_captions(captioner, folder, tmp_path, cap
         client.edit(cards["b.png"], "skipped words", "skipped")
         for name in reviewed:
             client.edit(cards[name], "checked caption")
-    for source in (folder, folder / "reviewed.jsonl"):
-        read = {example.path: example.captions for example in kc.load_dataset(source).examples}
-        assert read == {folder / name: ("checked caption",) for name in reviewed}
+    source = folder / "reviewed.jsonl"
+    read = {example.path: example.captions for example in kc.load_dataset(source).examples}
+    assert read == {folder / name: ("checked caption",) for name in reviewed}
+    assert {example.captions for example in kc.load_dataset(folder).examples} == {
+        ("machine sidecar",)
+    }
     arguments = tiny.train_arguments(tmp_path / "run", tiny.QUICK)
-    status, _, errors = tiny.command(capsys, *arguments, "--data", folder)
+    status, _, errors = tiny.command(capsys, *arguments, "--data", source)
     assert status == 0, errors
     words = read_model_spec(tmp_path / "run" / "model.keras").vocabulary.words
     assert set(words) == {"checked", "caption"}
