@@ -1,5 +1,5 @@
 # What the merge models get with no recipe: for a few thousand images on a laptop
-# The study `merge-flickr8k` runs this recipe, and states its time.
+# The study `merge-flickr8k` states its time.
 extends: null
 architecture:
   image_width: 256
@@ -16,5 +16,8 @@ cross_entropy:
 scst:
   epochs: 1
   learning_rate: 3e-4
+  candidates: weighted-beam
+  dropout: false
+  bleu_weight: 0
 decoding:
   length_penalty: 0.5

@@ -4,6 +4,7 @@
 title: "Flickr8k: where the merge model's attention stands"
 shared:
   data: flickr8k
+  scst: {candidates: beam, dropout: true, bleu_weight: 1}  # What the scores were measured with.
   scoring.metrics: [BLEU-1, BLEU-4, ROUGE-L, CIDEr]
 variants:
   no attention: {model: merge-lstm}

@@ -149,3 +149,9 @@ def test_any_text_is_values_or_our_own_error(text):
         parse_yaml(text, "the file")
     except ConfigError as error:
         assert "the file" in str(error)
+
+
+@pytest.mark.parametrize("model", ["lstnet", "merge-lstm"])
+def test_the_default_scst_is_the_stable_form(model):
+    scst = recipe_of(None, {"model": model, "data": "flickr8k"}).scst
+    assert (scst.candidates, scst.dropout, scst.bleu_weight) == ("weighted-beam", False, 0)
