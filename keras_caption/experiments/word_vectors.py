@@ -62,10 +62,12 @@ def read_word_vectors(path: Path, vocabulary: Vocabulary, width: int) -> dict[in
 
 
 def _vector_lines(path: Path, width: int) -> Iterator[tuple[int, bytes]]:
-    """Yield the numbered lines after any word2vec header, once the width is checked."""
+    """Yield the numbered lines after any word2vec header. Refuse another width, or a cut file."""
     lines = ((number, line) for number, line in enumerate(_lines(path), 1) if line)
     head = list(itertools.islice(lines, 2))
+    stated = 0
     if head and len(counts := head[0][1].split()) == 2 and all(map(bytes.isdigit, counts)):
+        stated = int(counts[0])
         del head[0]
     if not head:
         raise DataError(f"{path} holds no word vectors.")
@@ -83,7 +85,20 @@ def _vector_lines(path: Path, width: int) -> Iterator[tuple[int, bytes]]:
             f"Set their width to {found}: architecture.embedding_width in a merge model, or "
             "architecture.width in a Transformer."
         )
-    return itertools.chain(head, lines)
+    count = 0
+    for number, line in itertools.chain(head, lines):
+        count += 1
+        yield number, line
+    if len(last := line.split()) <= width or _vector(last[-1:]) is None:
+        raise DataError(
+            f"{path} is cut short: its last line, {number}, is not a word and {width} numbers. "
+            "Download or copy it again."
+        )
+    if count < stated:
+        raise DataError(
+            f"{path} is cut short: it has {count:,} of the {stated:,} vectors that its first line "
+            "states. Download or copy it again. If you shortened it on purpose, delete that line."
+        )
 
 
 def _lines(path: Path) -> Iterator[bytes]:

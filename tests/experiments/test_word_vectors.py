@@ -59,8 +59,12 @@ def test_every_usual_form_gives_the_same_vectors(form, tmp_path):
         (b"cat 1 2 3\ndog 1 nan 3", "line 2: 'dog'"),
         (b"x" * 2**21, "over 1 MiB"),
         (gzip.compress(CLEAN.encode())[:-9], "Cannot read"),
+        (b"dog 1 2 3\ncat 1 2", "cut short: its last line, 2,"),
+        (b"dog 1 2 3\ncat 1 2 -", "cut short: its last line, 2,"),
+        (b"dog 1 2 3\nca", "cut short"),
+        (b"3 3\ndog 1 2 3\ncat 1 2 3\n", "cut short: it has 2 of the 3"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_a_bad_file_is_refused(content, message, tmp_path):
     with pytest.raises(DataError, match=message):
