@@ -112,24 +112,24 @@ class Matcher:
         self, images: np.ndarray, captions: Sequence[str], references: Sequence[Sequence[str]]
     ) -> tuple[list[float], list[float | None]]:
         """Return each caption's score without references, and with them where it has some."""
-        plain: list[float] = []
-        referenced: list[float | None] = []
-        with progress_bar("Matching", len(captions), "caption") as bar:
-            for start in range(0, len(captions), TEXT_BATCH_SIZE):
-                part = slice(start, start + TEXT_BATCH_SIZE)
-                texts, groups = captions[part], references[part]
-                vectors = self.text_vectors([*texts, *itertools.chain(*groups)])
-                ends = np.cumsum([len(texts), *map(len, groups)])
-                said, *others = np.split(vectors, ends[:-1])
-                plain += (scores := match_scores(images[part], said, self._empty).tolist())
-                for score, text, group in zip(scores, said, others, strict=True):
-                    referenced.append(with_references(score, text, group) if len(group) else None)
-                bar.update(len(texts))
+        texts = list(dict.fromkeys(itertools.chain(captions, *references)))
+        vectors: dict[str, np.ndarray] = {}
+        with progress_bar("Matching", len(texts), "text") as bar:
+            for start in range(0, len(texts), TEXT_BATCH_SIZE):
+                batch = texts[start : start + TEXT_BATCH_SIZE]
+                vectors.update(zip(batch, self.text_vectors(batch), strict=True))
+                bar.update(len(batch))
+        said = np.array([vectors[caption] for caption in captions])
+        plain = match_scores(images, said, self._empty).tolist()
+        referenced = [
+            with_references(score, text, np.array([vectors[r] for r in group])) if group else None
+            for score, text, group in zip(plain, said, references, strict=True)
+        ]
         return plain, referenced
 
 
 def _gives_image_vectors(spec: BackboneSpec) -> bool:
-    """Return the vector is the same on a grid of any size."""
+    """Return True if its features hold the match vector, as they do on a grid of any size."""
     regridded = spec.model_copy(update={"grid": MATCH_BACKBONE.grid})
     return regridded.fingerprint == MATCH_BACKBONE.fingerprint
 
@@ -201,12 +201,17 @@ def _kept_matcher(precision: str, _folder: str | None) -> Matcher:
 
 
 def _vectors_of(images: Sequence[ImageSource], matcher: Matcher) -> np.ndarray:
-    vectors = []
-    for batch in prepared_batches(images, matcher.backbone.prepare, matcher.spec.image_size):
+    """Return each image's vector (B, C). An image that is listed twice is encoded once."""
+    keys = [image if isinstance(image, str | bytes | Path) else id(image) for image in images]
+    distinct = dict(zip(keys, images, strict=True))
+    prepare, side = matcher.backbone.prepare, matcher.spec.image_size
+    vectors: list[np.ndarray] = []
+    for batch in prepared_batches(list(distinct.values()), prepare, side):
         if errors := [item for item in batch if isinstance(item, ImageError)]:
             raise errors[0]
-        vectors.append(matcher.image_vectors(matcher.backbone.features(np.array(batch))))
-    return np.concatenate(vectors)
+        vectors.extend(matcher.image_vectors(matcher.backbone.features(np.array(batch))))
+    by_key = dict(zip(distinct, vectors, strict=True))
+    return np.array([by_key[key] for key in keys])
 
 
 def _texts(given: Any, what: str) -> list[str]:

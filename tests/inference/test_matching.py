@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from scipy.stats import hmean
 import keras_caption as kc
 from keras_caption.backbones import backbone, resolve_backbone
 from keras_caption.backbones.pretrained import Weights
+from keras_caption.backbones.siglip_text import TextEncoder
 from keras_caption.cli import caption, evaluate
 from keras_caption.errors import ConfigError, DataError, ImageError, StorageError
 from keras_caption.inference import matching
@@ -320,3 +322,19 @@ def test_a_reranked_model_is_scored_but_never_by_its_match(
     for name in formula.MATCH_METRICS:
         status, _, errors = command(*flags, name)
         assert status == 2 and f"{name} cannot judge" in errors
+
+
+def test_repeated_images_and_texts_are_encoded_once(photos):
+    pixels, texts = np.asarray(Image.open(photos[2])), ["a red circle", "a dog"]
+    images, captions = [photos[0], str(photos[1]), pixels] * 12, texts * 18
+    kc.match(photos[0], "a square")  # The model encodes texts of its own as it loads.
+
+    def spy(owner, name):
+        return mock.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+    with spy(backbone.Backbone, "features") as seen, spy(TextEncoder, "vectors") as read:
+        scores = kc.match(images, captions, references=[["a dog", "a square"]] * 36)
+    assert [sum(len(c.args[1]) for c in each.call_args_list) for each in (seen, read)] == [3, 3]
+    pairs = zip(photos * 2, texts * 3, strict=True)
+    right = [expected(photo, text, ["a dog", "a square"]) for photo, text in pairs]
+    assert scores == pytest.approx(right * 6, **CLOSE)
