@@ -15,7 +15,7 @@ import filelock
 import platformdirs
 
 from keras_caption.errors import StorageError, reported_as
-from keras_caption.progress import note
+from keras_caption.progress import note, warn
 
 DRAFT_PREFIX = ".keras-caption-draft-"
 LOCK_NAME = ".keras-caption.lock"
@@ -36,6 +36,7 @@ SIGNATURES = {
     "export": rb'(?=.*"joining_rule").*"written_by":\s*"keras_caption ',
     "results": rb'\[\s*\{\s*"image_id": [^\n]*?,\s*"caption": "(\\.|[^"\\])*+"\s*\}',
     "feature cache": rb'\{\s*"format": \d+,\s*"shape": ',
+    "backbone folders": rb'\{\s*"format_version": \d+,\s*"folders": \[',
     "memo": rb'\{".*?": \["\d+ -?\d+ -?\d+", ',
 }
 SIGNED_BYTES = 2**25
@@ -82,19 +83,32 @@ def draft_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned_drafts(parent.absolute())
     temp = tempfile.TemporaryDirectory(prefix=DRAFT_PREFIX, dir=parent, ignore_cleanup_errors=True)
-    with temp as holder, filelock.FileLock(Path(holder, LOCK_NAME)):
-        Path(holder, DRAFT_PREFIX).mkdir()
-        yield Path(holder, DRAFT_PREFIX)
+    with temp as holder, _lock_if_possible(Path(holder)) as is_locked:
+        draft = Path(holder, DRAFT_PREFIX if is_locked else "unlocked")
+        draft.mkdir()
+        yield draft
+
+
+@contextlib.contextmanager
+def _lock_if_possible(folder: Path) -> Iterator[bool]:
+    """Lock `folder` and yield True, unless it is held already or its file system has no locks."""
+    lock = filelock.FileLock(folder / LOCK_NAME)
+    with contextlib.suppress(OSError, NotImplementedError):
+        lock.acquire(blocking=False)
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
 
 
 @functools.cache
 def _remove_abandoned_drafts(parent: Path) -> None:
     # The inner folder is made under the lock, so it marks a draft whose writer holds it or is dead.
     for draft in parent.glob(f"{DRAFT_PREFIX}*/{DRAFT_PREFIX}"):
-        with contextlib.suppress(OSError):
-            with filelock.FileLock(draft.with_name(LOCK_NAME), timeout=0):
-                pass
-            shutil.rmtree(draft.parent)
+        with _lock_if_possible(draft.parent) as is_abandoned:
+            pass
+        if is_abandoned:
+            shutil.rmtree(draft.parent, ignore_errors=True)
 
 
 @contextlib.contextmanager
@@ -106,7 +120,14 @@ def atomic_path(path: Path) -> Iterator[Path]:
         if draft.is_file():
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
+        keep_mode(path, draft)
         draft.replace(path)
+
+
+def keep_mode(old: Path, new: Path) -> None:
+    """Give `new` the permissions of the file that it replaces, if there is one."""
+    with contextlib.suppress(OSError):  # Some file systems have no permissions.
+        shutil.copymode(old, new)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -130,14 +151,27 @@ def locked(folder: Path, wait_seconds: float = 0) -> Iterator[None]:
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            held = lock.acquire(blocking=False)
-        except filelock.Timeout:
-            if not wait_seconds:
+            lock.acquire(blocking=False)
+        except (OSError, NotImplementedError) as error:
+            if not _has_locks(folder):
+                warn(f"The file system of {folder} has no locks. Use it from one process only.")
+            elif not isinstance(error, filelock.Timeout):
+                raise
+            elif not wait_seconds:
                 raise StorageError(f"{folder} is in use by another process.") from None
-            note(f"Waiting for another process that is filling {folder}")
-            held = lock.acquire(wait_seconds)
-    with held:
+            else:
+                note(f"Waiting for another process that is filling {folder}")
+                lock.acquire(wait_seconds)
+    try:
         yield
+    finally:
+        lock.release()
+
+
+def _has_locks(folder: Path) -> bool:
+    # Older releases of filelock report a missing `flock` as a lock that somebody holds.
+    with draft_folder(folder) as draft, _lock_if_possible(draft) as is_locked:
+        return is_locked
 
 
 def check_format_version(found: object, supported: int, what: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from keras_caption.errors import StorageError
-from keras_caption.files import draft_folder, is_ours, writing_to
+from keras_caption.files import draft_folder, is_ours, keep_mode, writing_to
 
 
 def sidecar_of(path: Path, format: str) -> Path:
@@ -49,9 +49,10 @@ def drafted(path: Path, format: str, overwrite: bool) -> Iterator[Path]:
             model = draft / "saved_model.pb"
         others = sorted(set(filter(Path.is_file, folder.rglob("*"))) - {sidecar, model})
         moves = {new: place.parent / new.relative_to(folder) for new in (sidecar, *others, model)}
-        for new in moves:
+        for new, target in moves.items():
             with new.open("rb+") as written:
                 os.fsync(written.fileno())
+            keep_mode(target, new)
         moves[model].unlink(missing_ok=True)
         for new, target in moves.items():
             target.parent.mkdir(exist_ok=True)
