@@ -1,5 +1,6 @@
 """A pretrained backbone's files, in a local folder or on the Hugging Face hub."""
 
+import contextlib
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from keras_caption.errors import ConfigError, StorageError, reported_as
 
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
+# transformers 5 saves a processor as this file alone, with the former under "image_processor".
+PROCESSOR = "processor_config.json"
 WEIGHTS = "model.safetensors"
 # In the order of Pillow's codes, which preprocessor settings use.
 RESAMPLINGS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
@@ -21,7 +24,7 @@ RESAMPLINGS = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")
 
 @dataclass(frozen=True)
 class PretrainedFiles:
-    """An absolute folder, or a hub id with a revision (None: the hub's main branch)."""
+    """An absolute folder, or a hub id with a revision (None: main, as cached if it is)."""
 
     source: str
     revision: str | None = None
@@ -40,13 +43,32 @@ class PretrainedFiles:
         with reported_as(StorageError, f"Cannot read {path} as a JSON object", *faults):
             return dict(json.loads(path.read_bytes()))
 
+    def image_processor(self) -> dict[str, Any]:
+        """Return the settings of a transformers model's image processor."""
+        try:
+            self.file(PREPROCESSOR)
+        except StorageError:
+            with contextlib.suppress(StorageError, KeyError):
+                return dict(self.settings(PROCESSOR)["image_processor"])
+            raise
+        return self.settings(PREPROCESSOR)
+
     def preprocessing(self, **defaults: Any) -> dict[str, Any]:
         """Return the preprocessing of a transformers model, as fields of `BackboneSpec`."""
-        pixels = defaults | self.settings(PREPROCESSOR)
+        pixels = defaults | self.image_processor()
+        if not pixels.get("do_normalize", True):
+            pixels |= {"image_mean": 0, "image_std": 1}
+        factor = pixels.get("rescale_factor", 1 / 255) if pixels.get("do_rescale", True) else 1
+        # The spec is for pixels in 0-1. Rounded, the usual factor leaves every number as it is.
+        scale = round(255 * factor, 6)
+
+        def per_color(key: str) -> tuple[float, ...]:
+            return tuple(float(value) / scale for value in np.broadcast_to(pixels[key], 3))
+
         return {
             "resampling": RESAMPLINGS[pixels["resample"]],
-            "mean": tuple(map(float, pixels["image_mean"])),
-            "std": tuple(map(float, pixels["image_std"])),
+            "mean": per_color("image_mean"),
+            "std": per_color("image_std"),
         }
 
     def require(self, config: dict[str, Any], **usual: object) -> None:
@@ -68,11 +90,10 @@ class PretrainedFiles:
         from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
         try:
-            # Even with a commit's file in the cache, `hf_hub_download` may first go to the network.
-            if self.revision:
-                cached = try_to_load_from_cache(self.source, name, revision=self.revision)
-                if isinstance(cached, str):
-                    return Path(cached)
+            # Even with the file in the cache, `hf_hub_download` asks the hub, and follows its main.
+            cached = try_to_load_from_cache(self.source, name, revision=self.revision)
+            if isinstance(cached, str):
+                return Path(cached)
             return Path(hf_hub_download(self.source, name, revision=self.revision))
         except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
             raise ConfigError(

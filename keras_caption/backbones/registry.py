@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from keras_caption.backbones.known_folders import remember_folder
 from keras_caption.backbones.pretrained import CONFIG, WEIGHTS, PretrainedFiles, Weights
 from keras_caption.backbones.spec import (
     FAMILIES,
@@ -225,9 +226,11 @@ def _describe(name: str) -> BackboneSpec:
         return _checked(name=name, family="custom", **load_family("custom").describe(backbone))
     folder = Path(name).expanduser()
     if name and folder.is_dir():
-        return _read_spec(name, PretrainedFiles(str(folder.resolve())))
+        spec = _read_spec(name, PretrainedFiles(str(folder.resolve())))
+        remember_folder(str(spec.source), str(spec.checksum))
+        return spec
     if folder.is_absolute() or name.startswith(".") or folder.exists():
-        raise ConfigError(f"The backbone {name} is not a folder.")
+        raise ConfigError(f"The backbone {name} is not a folder. Give its place with --backbone.")
     if "/" in name:
         # The hub's cache names a file's folder after its commit.
         revision = PretrainedFiles(name).file(CONFIG).parent.name
@@ -254,7 +257,7 @@ def _read_spec(name: str, files: PretrainedFiles) -> BackboneSpec:
         fields["grid"], fields["channels"] = family.measure(weights, fields["image_size"])
     except ConfigError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise StorageError(
             f"The settings of the backbone {files.source} are incomplete or wrong: {error!r}."
         ) from error

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_caption.backbones.backbone import LoadedLayer
-from keras_caption.backbones.pretrained import PREPROCESSOR, PretrainedFiles, Weights
+from keras_caption.backbones.pretrained import PretrainedFiles, Weights
 from keras_caption.contract import Tensor
 from keras_caption.errors import StorageError
 
@@ -33,7 +33,7 @@ def read_settings(files: PretrainedFiles, config: dict[str, Any]) -> dict[str, A
     files.require(
         config, hidden_act="relu", downsample_in_first_stage=False, downsample_in_bottleneck=False
     )
-    size = files.settings(PREPROCESSOR)["size"]
+    size = files.image_processor()["size"]
     if isinstance(size, dict):
         size = size.get("shortest_edge") or size["height"]
     return {"image_size": int(size), **files.preprocessing()}

@@ -15,13 +15,14 @@ and, if any can:
 """
 
 import importlib
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from types import ModuleType
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import pydantic
 from pydantic import Field
 
+from keras_caption.backbones.known_folders import find_folder, remember_folder
 from keras_caption.backbones.pretrained import RESAMPLINGS, WEIGHTS, PretrainedFiles, Weights
 from keras_caption.checksums import checksum
 from keras_caption.errors import ConfigError, StorageError, needing_tensorflow
@@ -80,7 +81,8 @@ class BackboneSpec(Settings):
     Attributes:
         name: The name, hub id or folder that the user gave.
         family: A key of `FAMILIES`.
-        source: A hub id or an absolute folder. None if there is no weights file.
+        source: A hub id or an absolute folder. None if there is no weights file. As JSON, a
+            folder has only its `short_name`, here and in `name`.
         revision: The commit of a hub id.
         checksum: The SHA-256 of the weights file, or of a registered Keras model's weights.
         image_size: Images are resized to this many pixels per side.
@@ -99,7 +101,7 @@ class BackboneSpec(Settings):
     family: Literal[tuple(FAMILIES)]  # type: ignore[valid-type]
     source: str | None = None
     revision: str | None = None
-    checksum: str | None = None
+    checksum: Annotated[str, Field(pattern=r"^\w+$")] | None = None
     image_size: ImageSize = 224
     resampling: Resampling = "bilinear"
     mean: tuple[Mean, Mean, Mean] = (0.5, 0.5, 0.5)
@@ -123,9 +125,30 @@ class BackboneSpec(Settings):
         return self
 
     @pydantic.model_serializer(mode="wrap")
-    def _without_unset(self, serialize: pydantic.SerializerFunctionWrapHandler) -> dict[str, Any]:
+    def _as_stored(
+        self, serialize: pydantic.SerializerFunctionWrapHandler, info: pydantic.SerializationInfo
+    ) -> dict[str, Any]:
         fields = serialize(self)
+        if self.is_folder and info.mode_is_json():
+            fields |= {key: self.short_name for key in ("name", "source") if key in fields}
         return {key: value for key, value in fields.items() if key not in OPTIONAL_FIELDS or value}
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether its weights came from a folder of the user's."""
+        return self.source is not None and self.revision is None
+
+    @property
+    def short_name(self) -> str:
+        """Its name for files that get shared: a folder's, without the path to it."""
+        # A Windows path splits at both kinds of slash.
+        return PureWindowsPath(str(self.source)).name if self.is_folder else self.name
+
+    def folder(self) -> str | None:
+        """Return where a folder backbone lies on this machine, if that is known."""
+        source = Path(str(self.source))
+        is_there = source.is_absolute() and (source / WEIGHTS).is_file()
+        return self.source if is_there else find_folder(str(self.checksum))
 
     @property
     def grid_shape(self) -> tuple[int, int, int]:
@@ -160,19 +183,25 @@ class BackboneSpec(Settings):
         """Return those in `folder` if given, or else those of the source."""
         if folder is not None:
             return PretrainedFiles(str(Path(folder).expanduser().resolve()))
-        assert self.source is not None
-        return PretrainedFiles(self.source, self.revision)
+        if not (source := self.folder() if self.is_folder else self.source):
+            raise StorageError(
+                f"The folder of the backbone '{self.name}' is missing on this machine. Give a copy "
+                "of it once, with --backbone-weights FOLDER, or with --backbone FOLDER to train."
+            )
+        return PretrainedFiles(source, self.revision)
 
     def find_weights(self, folder: str | Path | None = None) -> Path | None:
         """Find the weights file, in `folder` if given, and verify its checksum."""
         if self.source is None:
             return None
         files = self.files(folder)
-        if files.checksum() != self.checksum:
+        if (found := files.checksum()) != self.checksum:
             raise StorageError(
                 f"{files.file(WEIGHTS)} is not the expected copy of the backbone "
                 f"'{self.name}', whose SHA-256 is {self.checksum}."
             )
+        if self.is_folder:
+            remember_folder(files.source, found)
         return files.file(WEIGHTS)
 
     def open_weights(self, folder: str | Path | None = None) -> Any:

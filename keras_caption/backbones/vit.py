@@ -12,7 +12,7 @@ import numpy as np
 from keras import ops
 
 from keras_caption.backbones.backbone import LoadedLayer
-from keras_caption.backbones.pretrained import PREPROCESSOR, RESAMPLINGS, PretrainedFiles, Weights
+from keras_caption.backbones.pretrained import RESAMPLINGS, PretrainedFiles, Weights
 from keras_caption.backbones.transformer import (
     EncoderBlock,
     Linear,
@@ -69,7 +69,7 @@ def read_settings(files: PretrainedFiles, config: dict[str, Any]) -> dict[str, A
     # A config leaves out every value that equals the base model's.
     size = config.get("image_size", 224)
     if family == "dinov2":  # Its config gives the size of the stored positions, 518.
-        size = files.settings(PREPROCESSOR)["crop_size"]["height"]
+        size = files.image_processor()["crop_size"]["height"]
     defaults = {"resample": RESAMPLINGS.index("bilinear")} if family == "vit" else {}
     return {
         "image_size": int(size),

@@ -263,8 +263,7 @@ def feature_settings(model_spec: ModelSpec) -> dict[str, Any]:
     """Return the recipe values that give a model the features that it was made for."""
     if not (spec := model_spec.backbone):
         return {}
-    is_folder = spec.source and not spec.revision
-    backbone = spec.source if is_folder else spec.name
+    backbone = (spec.folder() or f"./{spec.short_name}") if spec.is_folder else spec.name
     features = {"backbone": backbone, "grid": spec.grid, "pooled": spec.pooled}
     return {"features": features | {"trainable_blocks": spec.trainable_blocks}}
 

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import math
 import os
 import shutil
@@ -6,13 +7,22 @@ import subprocess
 import sys
 
 import huggingface_hub.constants
+import numpy as np
 import pytest
 
 from keras_caption import checksums
 from keras_caption.backbones import BackboneSpec, load_backbone, resolve_backbone
 from keras_caption.errors import ConfigError, StorageError
 from keras_caption.settings import validated
-from tests.backbones.checkpoints import TinyDinov2, TinyResNet, TinySiglip, TinyViT
+from tests.backbones.checkpoints import (
+    MEAN,
+    PREPROCESSOR,
+    STD,
+    TinyDinov2,
+    TinyResNet,
+    TinySiglip,
+    TinyViT,
+)
 
 # As the starter model stores it.
 SIGLIP = {
@@ -37,6 +47,11 @@ def offline_hub(tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
 
 
+@pytest.fixture(autouse=True)
+def no_known_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_CAPTION_CACHE", str(tmp_path / "cache"))
+
+
 def publish(tmp_path, commit, seed):
     """Put a new main branch of acme/tiny into the hub's local cache."""
     repository = tmp_path / "hub" / "models--acme--tiny"
@@ -45,9 +60,11 @@ def publish(tmp_path, commit, seed):
     (repository / "refs" / "main").write_text(commit)
 
 
-def test_a_spec_survives_json(tmp_path):
+def test_a_spec_survives_json_without_its_path(tmp_path):
     spec = resolve_backbone(TinySiglip().save(tmp_path), grid=3)
-    assert BackboneSpec.model_validate_json(spec.model_dump_json()) == spec
+    stored = BackboneSpec.model_validate_json(spec.model_dump_json())
+    assert stored == spec.model_copy(update={"name": tmp_path.name, "source": tmp_path.name})
+    assert stored.find_weights() == tmp_path / "model.safetensors"
     weights = (tmp_path / "model.safetensors").read_bytes()
     assert spec.checksum == hashlib.sha256(weights).hexdigest()
 
@@ -120,6 +137,46 @@ def test_a_cached_commit_does_not_start_the_hubs_client(tmp_path, monkeypatch):
     spec = resolve_backbone("acme/tiny")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("asked"))
     assert spec.find_weights().is_file()
+
+
+def test_a_hub_id_stays_at_the_cached_commit_when_online(tmp_path, monkeypatch):
+    publish(tmp_path, "a" * 40, seed=0)
+    newer = TinyResNet(seed=1).save(tmp_path / ("b" * 40))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name, **__: f"{newer}/{name}")
+    assert resolve_backbone("acme/tiny").revision == "a" * 40
+
+
+@pytest.mark.parametrize("tiny", [TinySiglip, TinyDinov2])
+def test_a_processor_saved_by_transformers_5_gives_the_same_backbone(tiny, tmp_path):
+    spec, old = resolve_backbone(tiny().save(tmp_path), 2), tmp_path / "preprocessor_config.json"
+    nested = {"image_processor": json.loads(old.read_text())}
+    (tmp_path / "processor_config.json").write_text(json.dumps(nested))
+    old.unlink()
+    assert resolve_backbone(str(tmp_path), 2) == spec
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"do_normalize": False}, lambda x: x / 255),
+        ({"do_rescale": False}, lambda x: (x - MEAN) / STD),
+        ({"rescale_factor": 1 / 127.5}, lambda x: (x / 127.5 - MEAN) / STD),
+        ({"image_mean": 0.5, "image_std": 0.25}, lambda x: (x / 255 - 0.5) / 0.25),
+    ],
+)
+def test_the_processors_arithmetic_is_followed(settings, expected, tmp_path):
+    TinySiglip().save(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(PREPROCESSOR | settings))
+    spec, pixels = resolve_backbone(str(tmp_path), 2), np.array([[0, 90, 255], [255, 30, 0]])
+    np.testing.assert_allclose((pixels / 255 - spec.mean) / spec.std, expected(pixels), atol=1e-9)
+
+
+def test_stating_the_usual_arithmetic_keeps_the_fingerprint(tmp_path):
+    spec = resolve_backbone(TinySiglip().save(tmp_path), 2)
+    usual = {"do_normalize": True, "do_rescale": True, "rescale_factor": 0.00392156862}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(PREPROCESSOR | usual))
+    assert resolve_backbone(str(tmp_path), 2) == spec
+    assert (spec.mean, spec.std) == (tuple(MEAN), tuple(STD))
 
 
 def test_no_network_and_no_cache_says_to_give_a_folder():
