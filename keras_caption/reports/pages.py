@@ -4,6 +4,7 @@ import base64
 import functools
 import io
 import itertools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,13 @@ Attend = Callable[[str], "Attention"]
 ATTENDED_IMAGES = 3
 TILE_SIDE = 200
 MISSING = "–"
+# An absolute path, up to its last name. A folder's name may hold spaces, but ends with a sentence.
+FOLDERS = re.compile(
+    r"""(?<![^\s'"(=])
+    (?: /(?=\S) (?: (?:(?![:.]\s)[^\n/])* / )*
+    | (?:[A-Za-z]:[\\/] | \\\\) (?: (?:(?![:.]\s)[^\n\\/])* [\\/] )* )""",
+    re.VERBOSE,
+)
 
 
 def run_page(
@@ -144,7 +152,7 @@ def comparison_page(
 
 
 def render(template: str, **values: Any) -> str:
-    """Render a template, with everything that it is given escaped."""
+    """Render a template, with everything that it is given escaped, and no absolute path."""
     return _environment().get_template(template).render(values)
 
 
@@ -153,6 +161,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_caption.reports"),
         autoescape=True,
+        finalize=_without_folders,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -164,6 +173,11 @@ def _environment() -> jinja2.Environment:
         address=address,
     )
     return environment
+
+
+def _without_folders(value: Any) -> Any:
+    """Shorten paths, since reports get shared. Captions pass as written, through `|escape`."""
+    return FOLDERS.sub("…/", value) if type(value) is str else value
 
 
 def number(value: float | None, style: str = ".1f") -> str:

@@ -2,6 +2,7 @@ import html
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,9 +11,12 @@ from keras_caption.errors import StorageError
 from keras_caption.experiments.run_folder import Run
 from keras_caption.experiments.runner import write_run_report
 from keras_caption.files import write_text
+from keras_caption.recipes.recipe import Recipe
+from keras_caption.recipes.resolving import merged
 from keras_caption.reports import pages
 from keras_caption.reports.curves import History, run_charts
 from keras_caption.reports.gallery import choose_gallery
+from keras_caption.settings import validated
 from tests.reports import made_up
 
 
@@ -78,6 +82,21 @@ class TestRunReport:
     def test_word_weights_are_a_triangle(self, tmp_path):
         text = report_of(made_up.finished_run(tmp_path), made_up.captioner(kinds=["words"]))
         assert "a 100 red 50 50 circle 33 33 33 (start) a red Recipe" in text
+
+    @pytest.mark.parametrize(
+        "folder", ["/home/ann/My Photos/", "/home/Änn, B/", "C:\\Users\\ann\\", "\\\\nas\\ann\\"]
+    )
+    def test_no_absolute_path_is_shown(self, tmp_path, folder):
+        def attention(path):
+            raise StorageError(f"Cannot read {folder}model.keras: see https://example.org/a/b.")
+
+        run = made_up.finished_run(tmp_path, "/r/pics and/or")
+        paths = {"data": {"source": f"{folder}dogs"}, "init_from": f"{folder}first.keras"}
+        run.write_recipe(validated(Recipe, merged(run.recipe.model_dump(), paths)))
+        text = report_of(run, SimpleNamespace(attention=attention))
+        assert not re.search(r"home|Users|nas|\bann\b|Photos", text)
+        assert "…/model.keras: see https://example.org/a/b." in text
+        assert "…/dogs" in text and "See test /r/pics and/or." in text
 
     def test_an_unfinished_run_is_refused(self, tmp_path):
         with pytest.raises(StorageError, match="not a finished run"):
