@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from keras_caption import __version__
+from keras_caption.checksums import checksum
 from keras_caption.data import demo
 from keras_caption.errors import ConfigError, ExportError, suggestion
 from keras_caption.export.destination import drafted, require_free, sidecar_of
@@ -17,7 +18,7 @@ from keras_caption.export.graph import CaptionGraph, Runner
 from keras_caption.files import write_json
 from keras_caption.images import load_image
 from keras_caption.inference.captioner import Captioner
-from keras_caption.inference.onnx_backend import FORMAT_VERSION
+from keras_caption.inference.onnx_backend import DESCRIPTION_ID, FORMAT_VERSION
 from keras_caption.inference.options import Candidate
 from keras_caption.progress import note, progress_bar
 from keras_caption.text.spelling import RULE
@@ -104,10 +105,11 @@ def export(
     photos = ((str(file), load_image(file)) for file in check)
     images = photos if check else drawn_images().items()
     prepared = {name: graph.backbone.prepare(image) for name, image in images}
+    about = _description(graph, format, int8, converter.BATCH_SIZE)
     with drafted(path, format, overwrite) as draft:
         note(f"Converting to {format}, with decoding: {graph.decoding.describe()}")
         try:
-            converter.write(graph, draft, int8)
+            converter.write(graph, draft, int8, about[DESCRIPTION_ID])
             batch_size = converter.BATCH_SIZE or CHECK_BATCH_SIZE
             checked = list(caption_both_ways(graph, converter.load(draft), batch_size, prepared))
         except (OSError, ConfigError):
@@ -116,7 +118,6 @@ def export(
             reason = " ".join(str(error).split())[:300] or type(error).__name__
             raise ExportError(f"Cannot export this model to {format}: {reason}") from error
         require_agreement(checked, format, int8)
-        about = _description(graph, format, int8, converter.BATCH_SIZE)
         write_json(sidecar_of(draft, format), about)
     return Exported(path, sidecar_of(path, format), checked)
 
@@ -126,13 +127,13 @@ def _description(
 ) -> dict[str, Any]:
     """Return the sidecar: all that a program needs to know before and after it runs the model."""
     spec = graph.backbone.spec
-    return {
+    about = {
         "format_version": FORMAT_VERSION,
         "written_by": f"keras_caption {__version__}",
         "format": format,
         "weights": "int8" if int8 else "float32",
         "models": [model_spec.name for model_spec in graph.backend.model_specs],
-        "backbone": spec.name,
+        "backbone": spec.short_name,
         "decoding": graph.decoding.model_dump(mode="json"),
         "batch_size": batch_size,
         "colour_space": "sRGB",
@@ -142,6 +143,7 @@ def _description(
         "joining_rule": RULE,
         **asdict(graph.spelling),
     }
+    return about | {DESCRIPTION_ID: checksum(about, 16)}
 
 
 def drawn_images() -> dict[str, Image.Image]:

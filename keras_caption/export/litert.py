@@ -11,7 +11,7 @@ from keras_caption.export.graph import CaptionGraph, Runner
 BATCH_SIZE = 1
 
 
-def write(graph: CaptionGraph, path: Path, int8: bool) -> None:
+def write(graph: CaptionGraph, path: Path, int8: bool, description_id: str) -> None:
     module = graph.as_module(graph.find, BATCH_SIZE)
     functions = [module.caption.get_concrete_function()]
     converter = tf.lite.TFLiteConverter.from_concrete_functions(functions, module)

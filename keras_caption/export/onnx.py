@@ -8,13 +8,13 @@ import tf2onnx
 
 from keras_caption.export.graph import BACKBONE_SCOPE, CaptionGraph, Runner
 from keras_caption.export.onnx_int8 import quantize
-from keras_caption.inference.onnx_backend import open_session
+from keras_caption.inference.onnx_backend import DESCRIPTION_ID, open_session
 
 BATCH_SIZE = None
 OPSET = 18
 
 
-def write(graph: CaptionGraph, path: Path, int8: bool) -> None:
+def write(graph: CaptionGraph, path: Path, int8: bool, description_id: str) -> None:
     function = graph.as_module(graph.find).caption
     # Otherwise tf2onnx copies the whole graph before each of its many optimizing passes.
     os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")
@@ -23,6 +23,7 @@ def write(graph: CaptionGraph, path: Path, int8: bool) -> None:
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     if int8:
         quantize(model, BACKBONE_SCOPE)
+    model.metadata_props.add(key=DESCRIPTION_ID, value=description_id)
     path.write_bytes(model.SerializeToString())
 
 

@@ -12,7 +12,7 @@ from keras_caption.text.spelling import Spelling
 BATCH_SIZE = None
 
 
-def write(graph: CaptionGraph, path: Path, int8: bool) -> None:
+def write(graph: CaptionGraph, path: Path, int8: bool, description_id: str) -> None:
     if int8:
         raise ConfigError("A SavedModel has no int8 weights. Choose onnx or litert for those.")
 

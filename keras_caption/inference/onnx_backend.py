@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from keras_caption.features import FeatureStore
 
 FORMAT_VERSION = 1
+# The key of a checksum that pairs an ONNX file with its JSON file. The first release wrote none.
+DESCRIPTION_ID = "description_id"
 # ONNX Runtime's log level. Its errors come as exceptions too.
 FATAL_ONLY = 4
 
@@ -41,6 +43,7 @@ class ExportInfo(pydantic.BaseModel):
     words: list[str]
     no_space_before: list[int]
     no_space_after: list[int]
+    description_id: str | None = None
 
 
 class OnnxBackend(Backend):
@@ -72,6 +75,11 @@ class OnnxBackend(Backend):
         inputs = {each.name: each.shape[1:] for each in self._session.get_inputs()}
         if inputs != {"pixels": [info.image_size, info.image_size, 3]}:
             raise self._mismatch("it takes other pixels")
+        paired_with = self._session.get_modelmeta().custom_metadata_map.get(DESCRIPTION_ID)
+        if paired_with != info.description_id:
+            raise self._mismatch("they come from different exports")
+        if not paired_with and not _may_have_vocabulary(path, len(info.words)):
+            raise self._mismatch("it has other words")
 
     def as_keras(self, purpose: str) -> NoReturn:
         raise export_error(self.path, purpose)
@@ -117,7 +125,10 @@ class OnnxBackend(Backend):
         return list(map(as_candidates, texts, scores))
 
     def _mismatch(self, sign: str) -> StorageError:
-        return StorageError(f"{self.path} is not what {self.path}.json describes: {sign}.")
+        return StorageError(
+            f"{self.path} is not what {self.path}.json describes: {sign}. Use the JSON file that "
+            "was written with it, or export the model again."
+        )
 
     @contextlib.contextmanager
     def _reporting_damage(self) -> Iterator[None]:
@@ -157,6 +168,19 @@ def open_session(path: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = FATAL_ONLY
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def _may_have_vocabulary(path: Path, size: int) -> bool:
+    """Return False if no weight has a row for each of `size` words. Telling needs `onnx`."""
+    try:
+        import onnx
+    except ImportError:
+        return True
+    for graph in (graphs := [onnx.load(path, load_external_data=False).graph]):
+        if any(size in weight.dims for weight in graph.initializer):
+            return True
+        graphs += [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
+    return False
 
 
 def _read_info(path: Path) -> ExportInfo:

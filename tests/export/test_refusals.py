@@ -21,7 +21,7 @@ class Mute:
 
     BATCH_SIZE = 1
 
-    def write(self, graph, path, int8):
+    def write(self, graph, path, int8, description_id):
         path.write_text("new")
 
     def load(self, path):

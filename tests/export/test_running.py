@@ -9,9 +9,13 @@ import onnx
 import pytest
 
 import keras_caption as kc
+from keras_caption.backbones import resolve_backbone
 from keras_caption.errors import ConfigError, ImageError, StorageError
 from keras_caption.export.exporting import export
+from keras_caption.text import Vocabulary
 from tests import tiny
+from tests.backbones.checkpoints import TinyResNet
+from tests.export.tiny import tiny_member
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +35,20 @@ def describe(path, **changes):
     sidecar.write_text(json.dumps({key: about[key] for key in about if about[key] != "absent"}))
 
 
-def test_it_gives_the_models_candidates(copy, captioner, photos):
-    describe(copy, tokens="absent")  # As the first release wrote it.
+def as_released(path, in_json=True):
+    """Leave out what the first release did not write."""
+    model = onnx.load(path)
+    del model.metadata_props[:]
+    onnx.save(model, path)
+    if in_json:
+        describe(path, tokens="absent", description_id="absent")
+    return path
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+def test_it_gives_the_models_candidates(is_released, copy, captioner, photos):
+    if is_released:
+        as_released(copy)
     loaded = kc.Captioner.load(copy, xla=False, precision="float32")
     assert isinstance(loaded, kc.Captioner)
     error, *found = loaded.stream(["absent.png", *photos], beam_size=3, n_best=2)
@@ -108,12 +124,28 @@ def test_what_an_export_cannot_do_is_refused(
         (lambda path: describe(path, resize_filter="best"), "resize_filter"),
         (lambda path: describe(path, image_size=10**6), "other pixels"),
         (lambda path: describe(path, words=["a"]), "other tokens"),
+        (lambda path: describe(path, description_id="absent"), "different exports"),
+        (lambda path: as_released(path, in_json=False), "different exports"),
+        (lambda path: describe(as_released(path), words=["a"] * 999), "other words"),
     ],
 )
 def test_damage_is_named(damage, message, copy, photos):
     damage(copy)
     with pytest.raises(StorageError, match=message):
         kc.Captioner.load(copy).caption(photos)
+
+
+def test_another_exports_json_file_is_refused(copy, tmp_path, photos):
+    spec = tiny_member("merge-lstm").model_spec
+    backbone = resolve_backbone(TinyResNet(size=56).save(tmp_path / "private" / "tower"), 2)
+    words = Vocabulary(spec.vocabulary.words[::-1])
+    changes = {"vocabulary": words, "backbone": backbone, "feature_shape": backbone.shape}
+    other = kc.Captioner([spec.model_copy(update=changes).build()])
+    made = export(other, "onnx", tmp_path / "other.onnx", check=photos[:1], n_best=2)
+    assert b"private" not in made.path.read_bytes() + made.sidecar.read_bytes()
+    shutil.copy(made.sidecar, f"{copy}.json")
+    with pytest.raises(StorageError, match="different exports"):
+        kc.Captioner.load(copy)
 
 
 def test_a_missing_runtime_is_named(written, monkeypatch):
