@@ -31,6 +31,7 @@ class CaptionModel(KerasModel):
         vocabulary_size: V, with the special tokens.
         feature_shape: (H, W, C) for a grid, or (regions, C).
         max_length: The most tokens that `decode` is ever given.
+        padded_regions: Rows of zeros follow each image's regions. See `region_mask`.
 
     Example:
         >>> class Bigram(CaptionModel):
@@ -51,14 +52,22 @@ class CaptionModel(KerasModel):
 
     # Set if `encode` first computes a grid of this shape from its features. See `to_grid`.
     computed_grid_shape: tuple[int, ...] | None = None
+    # Set if `encode` obeys `region_mask`. Otherwise regions are cut or repeated to one count.
+    masks_regions = False
 
     def __init__(
-        self, vocabulary_size: int, feature_shape: tuple[int, ...], max_length: int, **kwargs: Any
+        self,
+        vocabulary_size: int,
+        feature_shape: tuple[int, ...],
+        max_length: int,
+        padded_regions: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.vocabulary_size = vocabulary_size
         self.feature_shape = tuple(feature_shape)
         self.max_length = max_length
+        self.padded_regions = padded_regions
 
     def encode(self, features: Tensor, training: bool = False) -> Memory:
         """Encode images into all that `decode` needs, as tensors whose leading axis is B.
@@ -81,6 +90,18 @@ class CaptionModel(KerasModel):
             training: Pass it on to dropout and batch norms.
         """
         raise NotImplementedError(f"{type(self).__name__} must define decode().")
+
+    @property
+    def padded_count(self) -> int | None:
+        """The count to which each image's regions must be padded, if they must."""
+        return self.feature_shape[0] if self.padded_regions else None
+
+    def region_mask(self, features: Tensor) -> Tensor | None:
+        """Return (B, regions), which is False for padding, or None if there is no padding."""
+        if not self.padded_regions:
+            return None
+        is_first = ops.equal(ops.arange(self.feature_shape[0]), 0)  # So that no image is empty.
+        return ops.logical_or(ops.any(ops.not_equal(features, 0), axis=-1), is_first)
 
     def decode_at(
         self, memory: Memory, tokens: Tensor, positions: Tensor, training: bool = False

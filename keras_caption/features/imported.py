@@ -5,18 +5,21 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
+from typing import Literal
 
 import h5py
 import numpy as np
 
 from keras_caption.data.dataset import Example
 from keras_caption.errors import DataError, reported_as
+from keras_caption.progress import warn
 
 GRIDS = "_grids"
 FEATURES = "_features"
 # How many images decide the shape. Looking at all of COCO's would take minutes.
 SAMPLE = 64
-MAX_REGIONS = 50
+# What a varying count of regions becomes for a model that takes no mask.
+UNMASKED_REGIONS = 50
 # Detectors often keep this many regions of every image. Both happen to be squares.
 USUAL_REGION_COUNTS = (36, 100)
 MAX_NAMED = 5
@@ -28,11 +31,20 @@ class ImportedFeatures:
 
     Keys are `<id>_grids` or, in a file with none of those, `<id>_features`. The rows of `_grids`
     form a grid, as do those of `_features` with one square count for every image. Others are
-    regions. Models take no region mask, so where the count varies an image's regions are cut, or
-    repeated, to `MAX_REGIONS`.
+    regions.
+
+    Args:
+        path: The HDF5 file.
+        pad_to: The count to which rows of zeros fill each image's regions. "largest" is the file's,
+            if its count varies. With None they are cut or repeated, for a model that takes no mask.
+
+    Attributes:
+        is_padded: Whether it gives such rows of zeros.
     """
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(
+        self, path: str | Path, pad_to: int | Literal["largest"] | None = "largest"
+    ) -> None:
         self.path = Path(path).expanduser()
         if not self.path.is_file():
             raise DataError(f"The feature file {self.path} does not exist.")
@@ -46,12 +58,17 @@ class ImportedFeatures:
         keys = sorted(self._keys.values())
         sample = [self._entry(key) for key in keys[:: math.ceil(len(keys) / SAMPLE)]]
         self.shape = self._common_shape(sample)
-        self._holds_regions = len(self.shape) == 2
+        self._holds_regions, self.is_padded = len(self.shape) == 2, False
+        if self._holds_regions and pad_to == "largest":
+            counts = {len(self._entry(key)) for key in keys}
+            pad_to = max(counts) if len(counts) > 1 else None
+        if self._holds_regions and isinstance(pad_to, int):
+            self.shape, self.is_padded = (pad_to, self.shape[1]), True
         self._dtype = np.float16 if all(e.dtype == np.float16 for e in sample) else np.float32
         digest = hashlib.sha256(f"{self.shape} {keys}".encode())
         for entry in sample:
             digest.update(self._values(entry).tobytes())
-        self.identity = f"imported-{digest.hexdigest()[:16]}"
+        self.identity = f"{'padded' if self.is_padded else 'imported'}-{digest.hexdigest()[:16]}"
 
     def has(self, example: Example) -> bool:
         return bool(self.source_of(example))
@@ -70,8 +87,12 @@ class ImportedFeatures:
             more = len(missing) - MAX_NAMED
             names = ", ".join(missing[:MAX_NAMED]) + (f" and {more} more" if more > 0 else "")
             raise DataError(f"{self.path} has no features for {names}.")
-        for example in examples:
-            self._entry_of(example)
+        counts = {len(self._entry_of(example)) for example in examples}
+        if self._holds_regions and not self.is_padded and counts - {self.shape[0]}:
+            warn(
+                f"This model takes no mask, so each image's regions in {self.path.name} are cut or "
+                f"repeated to {self.shape[0]}. A new run of a built-in model takes each one once."
+            )
 
     def read(
         self, examples: Sequence[Example], mirrored: Sequence[bool] | None = None
@@ -82,7 +103,9 @@ class ImportedFeatures:
         for features, example in zip(batch, examples, strict=True):
             entry = self._entry_of(example)
             values = self._values(entry)
-            if self._holds_regions:
+            if self.is_padded:
+                values = np.pad(values, [(0, self.shape[0] - len(values)), (0, 0)])
+            elif self._holds_regions:
                 values = values[np.arange(self.shape[0]) % len(values)]
             features[...] = values.reshape(self.shape)
             if not np.isfinite(features).all():
@@ -100,6 +123,11 @@ class ImportedFeatures:
             fits = entry.shape in (self.shape, (math.prod(self.shape[:2]), channels))
         if not fits:
             raise DataError(f"{self._name(entry)} has shape {entry.shape}, unlike the others.")
+        if self.is_padded and len(entry) > self.shape[0]:
+            raise DataError(
+                f"{self._name(entry)} has {len(entry)} regions, but the model takes at most "
+                f"{self.shape[0]}, the most in the file that it was trained on."
+            )
         return entry
 
     def _entry(self, key: str) -> h5py.Dataset:
@@ -128,7 +156,7 @@ class ImportedFeatures:
         looks_like_grid = is_constant and rows not in USUAL_REGION_COUNTS
         if side * side == rows and (sample[0].name.endswith(GRIDS) or looks_like_grid):
             return (side, side, channels)
-        return (rows if is_constant else MAX_REGIONS, channels)
+        return (rows if is_constant else UNMASKED_REGIONS, channels)
 
     def _name(self, entry: h5py.Dataset) -> str:
         return f"'{entry.name.lstrip('/')}' in {self.path}"

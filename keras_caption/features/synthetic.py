@@ -70,8 +70,9 @@ class SyntheticFeatures:
             if (row := self.rows.get(example)) is not None:
                 real[place], shifts[place] = self._nearest(row)
         features = self.store.read(real, mirrored)
+        is_real = _real_cells(features)
         for place, shift in shifts.items():
-            features[place] += shift
+            features[place][is_real[place]] += shift
         return features
 
     def _nearest(self, row: int) -> tuple[Example, np.ndarray]:
@@ -121,4 +122,11 @@ def _counts(captions: Captions) -> Counter[str]:
 
 
 def _cell_means(features: np.ndarray) -> np.ndarray:
-    return features.reshape(len(features), -1, features.shape[-1]).mean(axis=1, dtype="float32")
+    cells = features.reshape(len(features), -1, features.shape[-1])
+    share = _real_cells(features).reshape(len(features), -1, 1).mean(axis=1, dtype="float32")
+    return cells.mean(axis=1, dtype="float32") / np.where(share, share, 1)
+
+
+def _real_cells(features: np.ndarray) -> np.ndarray:
+    """Return which cells are no padding. Only regions (B, N, C) have any, as rows of zeros."""
+    return features.any(axis=-1) if features.ndim == 3 else np.ones(features.shape[:-1], bool)

@@ -254,25 +254,29 @@ class KerasBackend(Backend):
             ]
             failures = {key: why for _, failed in extracted for key, why in failed.items()}
             return [store for store, _ in extracted], failures
-        store = self._import(examples, features) if isinstance(features, Path) else features
-        failures = {e.id: f"{e.file_name} has no features." for e in examples if not store.has(e)}
-        return [store] * len(self.model_specs), failures
+        if isinstance(features, Path):
+            return self._import(examples, features), {}
+        lacking = (example for example in examples if not features.has(example))
+        failures = {example.id: f"{example.file_name} has no features." for example in lacking}
+        return [features] * len(self.model_specs), failures
 
-    def _import(self, examples: Sequence[Example], file: Path) -> FeatureStore:
+    def _import(self, examples: Sequence[Example], file: Path) -> list[FeatureStore]:
         if any(model_spec.trainable_blocks for model_spec in self.model_specs):
             raise ConfigError(
                 "This model holds its backbone's last blocks (features.trainable_blocks), so it "
                 "takes images and no feature file. Leave out --features."
             )
-        imported = ImportedFeatures(file)
-        imported.require(examples)
-        for model_spec in self.model_specs:
-            if model_spec.feature_shape != imported.shape:
+        stores: dict[int | None, ImportedFeatures] = {}
+        for model in self.model.members:
+            if model.padded_count not in stores:
+                stores[model.padded_count] = ImportedFeatures(file, model.padded_count)
+                stores[model.padded_count].require(examples)
+            if model.feature_shape != (shape := stores[model.padded_count].shape):
                 raise ConfigError(
-                    f"The model takes features of shape {model_spec.feature_shape}, but {file} "
-                    f"holds {imported.shape}."
+                    f"The model takes features of shape {model.feature_shape}, but {file} "
+                    f"holds {shape}."
                 )
-        return imported
+        return [stores[model.padded_count] for model in self.model.members]
 
     def _compile_in_background(self, decoding: Decoding) -> list[Future[SearchResult]]:
         """Compile the search on a thread, if the backbones have yet to load."""

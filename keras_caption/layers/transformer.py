@@ -16,7 +16,8 @@ from keras_caption.layers.common import MASKED, Composite, layer_norm
 from keras_caption.layers.locality_sensitive_attention import LocalitySensitiveAttention
 
 Arrangement = Literal["after", "before", "beside"]
-KeysAndValues = tuple[Tensor, Tensor]
+# Keys and values, and for padded regions the bias that hides the padding.
+KeysAndValues = tuple[Tensor, ...]
 
 
 def split_heads(rows: Tensor, groups: Tensor, heads: int, parts: int = 1) -> list[Tensor]:
@@ -34,7 +35,7 @@ def attend(
     heads, head_width = queries.shape[1], queries.shape[3]
     logits = ops.matmul(queries * head_width**-0.5, ops.swapaxes(keys, -1, -2))
     logits = ops.cast(logits, "float32")  # (G, heads, L, keys)
-    weights = ops.softmax(logits if bias is None else logits + bias)
+    weights = ops.softmax(logits if bias is None else logits + ops.cast(bias, "float32"))
     attended = ops.matmul(ops.cast(weights, values.dtype), values)  # (G, heads, L, head width)
     return ops.reshape(ops.swapaxes(attended, 1, 2), (-1, heads * head_width)), weights
 
@@ -185,11 +186,11 @@ class DecoderLayer(Composite):
         self.finish_image_attention = AddAndNorm(width, dropout)
         self.feed_forward = FeedForward(width, hidden_width, dropout)
 
-    def project_image(self, grid: Tensor) -> KeysAndValues:
+    def project_image(self, grid: Tensor, bias: Tensor = None) -> KeysAndValues:
         """Return keys and values (B, heads, cells, head width), once for all of the words."""
         projected = self.image_key_value(ops.reshape(grid, (-1, grid.shape[-1])))
         keys, values = split_heads(projected, ops.shape(grid)[0], self.heads, 2)
-        return keys, values
+        return (keys, values) if bias is None else (keys, values, bias)
 
     def call(
         self, words: Tensor, image: KeysAndValues, *, packing: Packing, training: bool = False

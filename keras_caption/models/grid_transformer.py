@@ -77,6 +77,7 @@ class GridTransformer(CaptionModel):
         shift_distance: How far LSF shifts (Table 6).
     """
 
+    masks_regions = True
     _blocked: Mapping[str, Tensor] = MappingProxyType({})
 
     def __init__(
@@ -171,6 +172,9 @@ class GridTransformer(CaptionModel):
         if self.cell_positions is not None:
             grid += ops.cast(self.cell_positions.reshape(*self.layout, -1), grid.dtype)
         bias = self.relative_bias.table() if self.relative_bias else None  # (heads, cells, cells)
+        padding = None
+        if (mask := self.region_mask(features)) is not None:
+            bias = padding = ops.where(mask, 0.0, MASKED)[:, None, None]  # (B, 1, 1, regions)
         grids = []
         for layer in self.encoder:
             grid, weights = layer(grid, bias, training=training)
@@ -178,7 +182,7 @@ class GridTransformer(CaptionModel):
         if self.fusion:
             grid = self.fusion(grids, training=training)
         return {
-            "images": [layer.project_image(grid) for layer in self.decoder],
+            "images": [layer.project_image(grid, padding) for layer in self.decoder],
             "encoder_attention": weights,
         }
 

@@ -51,6 +51,8 @@ class MergeLSTM(CaptionModel):
             its text branch starts faint.
     """
 
+    masks_regions = True
+
     def __init__(
         self,
         vocabulary_size: int,
@@ -93,6 +95,8 @@ class MergeLSTM(CaptionModel):
     def encode(self, features: Tensor, training: bool = False) -> Memory:
         cells = ops.cast(features, "float32")
         pooled = ops.mean(cells, axis=tuple(range(1, len(self.feature_shape))))  # (B, C)
+        if (mask := self.region_mask(features)) is not None:  # Padding adds nothing to the sum.
+            pooled /= ops.mean(ops.cast(mask, "float32"), axis=1, keepdims=True)
         return self.image_projection(self.image_dropout(pooled, training=training))
 
     def decode(self, memory: Memory, tokens: Tensor, training: bool = False) -> Tensor:

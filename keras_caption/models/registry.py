@@ -158,6 +158,7 @@ def create_model(
     feature_shape: tuple[int, ...] = (7, 7, 2048),
     max_length: int = 40,
     precision: str = "float32",
+    padded_regions: bool = False,
     **options: Any,
 ) -> CaptionModel:
     """Build a model with fresh weights.
@@ -169,6 +170,7 @@ def create_model(
         feature_shape: One image's features.
         max_length: The most tokens in a caption, with its end token.
         precision: "float32", "mixed_float16" or "mixed_bfloat16".
+        padded_regions: The features are regions, and rows of zeros among them are padding.
         **options: Arguments of the model's class, such as `width`.
 
     Returns:
@@ -182,6 +184,8 @@ def create_model(
         (2, 5, 9, 100)
     """
     entry, words = model_entry(name), {}
+    if padded_regions and not (entry.model_class.masks_regions and len(feature_shape) == 2):
+        raise ConfigError(f"'{name}' cannot mask padding in features of shape {feature_shape}.")
     if isinstance(vocabulary_size, Vocabulary):
         words = {"vocabulary": vocabulary_size} if entry.takes_vocabulary else {}
         vocabulary_size = len(vocabulary_size)
@@ -193,5 +197,6 @@ def create_model(
         feature_shape=tuple(feature_shape),
         max_length=max_length,
         **words,
+        **({"padded_regions": True} if padded_regions else {}),
         **entry.resolve(options),
     )

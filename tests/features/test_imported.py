@@ -7,6 +7,8 @@ import pytest
 from keras_caption.data.dataset import Example
 from keras_caption.errors import DataError
 from keras_caption.features import ImportedFeatures
+from keras_caption.features.synthetic import SyntheticFeatures
+from keras_caption.progress import CaptionWarning
 
 
 def example(file_name, id=None):
@@ -54,10 +56,32 @@ def test_an_image_is_found_by_its_stem_or_coco_id(key, file_name, tmp_path):
     assert not store.has(example("holiday_42.jpg"))
 
 
-def test_regions_of_varying_count_are_cut_or_repeated(tmp_path):
+def test_regions_of_varying_count_are_padded_to_the_most_in_the_file(tmp_path):
+    entries = {f"{number:03}_features": table(2) for number in range(200)}
+    path = write(tmp_path, entries | {"001_features": table(70)})  # Not among the sampled ones.
+    batch = ImportedFeatures(path).read([example("000"), example("001")])
+    np.testing.assert_array_equal(batch, [np.vstack([table(2), np.zeros((68, 4))]), table(70)])
+    with pytest.raises(DataError, match="70 regions, but the model takes at most 69"):
+        ImportedFeatures(path, 69).require([example("001")])
+
+
+def test_padding_changes_no_synthetic_features(tmp_path):
+    path = write(tmp_path, {f"{n}_features": table(n + 2, n) for n in range(3)})
+    images = {example(str(n)): [["a", word]] for n, word in enumerate(["dog", "cat", "cow"])}
+    short, long = (
+        SyntheticFeatures(ImportedFeatures(path, count), images, {example("t"): [["cat"]]}).read(
+            [example("t")]
+        )
+        for count in (4, 9)
+    )
+    np.testing.assert_allclose(long, np.pad(short, [(0, 0), (0, 5), (0, 0)]), atol=1e-6)
+
+
+def test_for_a_model_with_no_mask_they_are_cut_or_repeated(tmp_path):
     few, many = table(49), table(60)
-    store = ImportedFeatures(write(tmp_path, {"1_features": few, "2_features": many}))
-    assert store.shape == (50, 4)
+    store = ImportedFeatures(write(tmp_path, {"1_features": few, "2_features": many}), None)
+    with pytest.warns(CaptionWarning, match="cut or repeated to 50"):
+        store.require([example("1")])
     batch = store.read([example("1"), example("2")])
     np.testing.assert_array_equal(batch, [np.vstack([few, few[:1]]), many[:50]])
 
