@@ -22,6 +22,8 @@ SAMPLE = 64
 UNMASKED_REGIONS = 50
 # Detectors often keep this many regions of every image. Both happen to be squares.
 USUAL_REGION_COUNTS = (36, 100)
+# How the identity of padded features begins.
+PADDED = "padded"
 MAX_NAMED = 5
 HDF5_FAULTS = (KeyError, OSError, RuntimeError)
 
@@ -68,7 +70,7 @@ class ImportedFeatures:
         digest = hashlib.sha256(f"{self.shape} {keys}".encode())
         for entry in sample:
             digest.update(self._values(entry).tobytes())
-        self.identity = f"{'padded' if self.is_padded else 'imported'}-{digest.hexdigest()[:16]}"
+        self.identity = f"{PADDED if self.is_padded else 'imported'}-{digest.hexdigest()[:16]}"
 
     def has(self, example: Example) -> bool:
         return bool(self.source_of(example))
