@@ -129,4 +129,5 @@ def _cell_means(features: np.ndarray) -> np.ndarray:
 
 def _real_cells(features: np.ndarray) -> np.ndarray:
     """Return which cells are no padding. Only regions (B, N, C) have any, as rows of zeros."""
-    return features.any(axis=-1) if features.ndim == 3 else np.ones(features.shape[:-1], bool)
+    is_regions = features.ndim == 3
+    return np.asarray(features.any(axis=-1)) if is_regions else np.ones(features.shape[:-1], bool)
