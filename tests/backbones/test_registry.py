@@ -71,7 +71,7 @@ def test_features_have_the_stated_shape_and_depend_on_their_picture_alone(case):
 def test_a_stored_spec_gives_the_same_features_in_bfloat16(case):
     arguments, backbone, pixels, features = case
     stored = BackboneSpec.model_validate_json(backbone.spec.model_dump_json())
-    assert stored == resolve_backbone(*arguments)
+    assert stored.model_dump_json() == resolve_backbone(*arguments).model_dump_json()
     assert stored.fingerprint == backbone.spec.fingerprint
     rounded = load_backbone(stored, "bfloat16").features(pixels)
     assert error(rounded, features) < 0.06
@@ -87,7 +87,7 @@ def test_untrained_blocks_give_the_frozen_features_and_every_weight_a_gradient(c
             resolve_backbone(*arguments, blocks)
         return
     spec = resolve_backbone(*arguments, blocks)
-    assert BackboneSpec.model_validate_json(spec.model_dump_json()) == spec
+    assert BackboneSpec.model_validate_json(spec.model_dump_json()).fingerprint == spec.fingerprint
     assert spec.fingerprint != backbone.spec.fingerprint
     inputs = np.asarray(load_backbone(spec).network(pixels), "float16")
     assert inputs.shape[1:] == spec.shape

@@ -172,7 +172,8 @@ def test_a_study_compares_frozen_with_trained_blocks(backbones, tmp_path):
     ]
 
 
-def test_a_saved_model_takes_its_frozen_part_from_a_copy(tmp_path):
+def test_a_saved_model_takes_its_frozen_part_from_a_copy(tmp_path, monkeypatch):
+    monkeypatch.setenv("KERAS_CAPTION_CACHE", str(tmp_path / "cache"))  # It knows no other copy.
     spec = resolve_backbone(TinyResNet().save(tmp_path / "old"), 2, trainable_blocks=2)
     model = tiny_member("merge-lstm", spec)
     model.save(tmp_path / "model.keras")
