@@ -26,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", nargs="?", metavar="FOLDER", help="images to review")
     add_model_argument(parser)
     parser.add_argument("--sidecar-extension", metavar="EXT", help="of FOLDER's text files")
+    parser.add_argument("--encoding", help="of FOLDER's text files, such as cp1250 or gbk")
     parser.add_argument(
         "--match",
         action=argparse.BooleanOptionalAction,
@@ -68,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
         listener = stack.enter_context(listen(args.host, args.port))
         review = None
         if args.folder is not None:
-            review = Review(Folder(args.folder, args.sidecar_extension))
+            review = Review(Folder(args.folder, args.sidecar_extension, args.encoding))
             stack.callback(review.close)
         name = " + ".join(args.model or [STARTER])
         note(f"Loading {name}")
@@ -76,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
         stack.callback(service.close)
         if review:
             stack.callback(review.start(service, _model_key(args)).close)
-        server = server_for(create_app(service, review, token, args.max_upload))
+        server = server_for(create_app(service, review, token, args.max_upload, args.plugin))
         print(f"Serving at {address_of(listener)}", flush=True)
         if token:
             note("In a browser, add ?token= and the token to that address.")
@@ -93,6 +94,8 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise ConfigError("--rerank needs match scores, which --no-match turns off.")
     if args.sidecar_extension is not None and args.folder is None:
         raise ConfigError("--sidecar-extension needs a FOLDER.")
+    if args.encoding is not None and args.folder is None:
+        raise ConfigError("--encoding needs a FOLDER.")
 
 
 def _model_key(args: argparse.Namespace) -> str:

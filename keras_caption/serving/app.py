@@ -4,6 +4,7 @@ import json
 import mimetypes
 import shlex
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +44,13 @@ class AsciiResponse(JSONResponse):
 
 
 def create_app(
-    service: Service, review: Review | None, token: str | None, max_upload: int
+    service: Service,
+    review: Review | None,
+    token: str | None,
+    max_upload: int,
+    plugins: Sequence[str] = (),
 ) -> FastAPI:
-    """Build the application. `max_upload` is in megabytes."""
+    """Build the application. `max_upload` is in megabytes, and the model needs `plugins`."""
     # FastAPI's pages of documentation would load their scripts from the network.
     app = FastAPI(
         title="keras_caption",
@@ -72,7 +77,7 @@ def create_app(
             "styles": service.captioner.styles,
             "settings": as_settings(service.page_options({})),
             "max_upload": max_upload,
-        } | (_about_folder(review.folder, service) if review else {})
+        } | (_about_folder(review.folder, service, plugins) if review else {})
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
@@ -84,17 +89,25 @@ def create_app(
     return app
 
 
-def _about_folder(folder: Folder, service: Service) -> dict[str, Any]:
+def _about_folder(folder: Folder, service: Service, plugins: Sequence[str]) -> dict[str, Any]:
     backend = service.captioner.backend
     can_be_trained = not service.is_export and len(backend.as_keras("train").model_specs) == 1
-    model = service.name if can_be_trained else STARTER
-    data = str(Path(folder.given, reviewed_file.NAME).expanduser())
+    model = _absolute(service.name) if can_be_trained else STARTER
+    data = str(folder.root / reviewed_file.NAME)
     command = ["keras-caption", "train", "--init-from", model, "--data", data]
+    for plugin in plugins:
+        command += ["--plugin", _absolute(plugin)]
     return {
         "folder": printable(folder.given),
         "extension": folder.extension,
         "training_command": shlex.join(map(printable, command)),
     }
+
+
+def _absolute(name: str) -> str:
+    """Return a name that works in another terminal, if it is a path."""
+    path = Path(name).expanduser()
+    return str(path.absolute()) if path.exists() else name
 
 
 async def _refusal(_: Request, error: Exception) -> Response:

@@ -48,7 +48,7 @@ class Batcher:
     def waiting(self) -> int:
         """The number of items that count against the capacity."""
         with self._changed:
-            return sum(job.counts for job in self._waiting)
+            return sum(job.counts and not job.future.cancelled() for job in self._waiting)
 
     def submit(
         self, kind: Hashable, work: Work, items: Sequence[Any], counts: bool = True

@@ -2,12 +2,14 @@
 
 import asyncio
 import base64
+from concurrent.futures import Future
 from typing import Any, Literal
 
 import numpy as np
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect
 
 from keras_caption.errors import ConfigError, ImageError
 from keras_caption.images import as_jpeg, load_image
@@ -35,10 +37,10 @@ def caption_routes(service: Service) -> APIRouter:
     name = printable(service.name)
 
     async def candidates_of(
-        uploads: list[Upload], options: CaptionOptions
+        request: Request, uploads: list[Upload], options: CaptionOptions
     ) -> list[list[Candidate]]:
         futures = service.caption([upload.content for upload in uploads], options)
-        results = await asyncio.gather(*map(asyncio.wrap_future, futures))
+        results = await _results(request, futures)
         candidates = []
         for upload, found in zip(uploads, results, strict=True):
             if isinstance(found, ImageError):
@@ -56,7 +58,7 @@ def caption_routes(service: Service) -> APIRouter:
         """Caption images. An option that is left out is as the server was started."""
         uploads, given = await reader.read(request, RequestOptions)
         options = service.options({"match": service.always_matches} | given)
-        found = zip(uploads, await candidates_of(uploads, options), strict=True)
+        found = zip(uploads, await candidates_of(request, uploads, options), strict=True)
         return [as_record(upload.name, options.format(candidates)) for upload, candidates in found]
 
     @routes.get("/health")
@@ -72,9 +74,9 @@ def caption_routes(service: Service) -> APIRouter:
         options = service.page_options(given)
         try:
             if not service.is_export:
-                seen = await asyncio.wrap_future(service.attend(upload.content, options))
+                [seen] = await _results(request, [service.attend(upload.content, options)])
             else:
-                [candidates] = await candidates_of([upload], options)
+                [candidates] = await candidates_of(request, [upload], options)
                 shown = await run_in_threadpool(load_image, upload.content, shown_at=PREVIEW_SIDE)
                 seen = Attention(
                     candidates[0].caption, [], shown, candidates=options.format(candidates)
@@ -91,6 +93,22 @@ def caption_routes(service: Service) -> APIRouter:
         }
 
     return routes
+
+
+async def _results(request: Request, futures: list[Future[Any]]) -> list[Any]:
+    """Wait for queued work, and take it off the queue if the client leaves."""
+    work = asyncio.gather(*map(asyncio.wrap_future, futures))
+    # The body has been read, so the next message is that the connection has closed.
+    leaving = asyncio.ensure_future(request.receive())
+    leaving.add_done_callback(lambda _: work.cancel())
+    try:
+        return await work
+    except asyncio.CancelledError:
+        if leaving.done():
+            raise ClientDisconnect from None
+        raise
+    finally:
+        leaving.cancel()
 
 
 def _as_lists(weights: np.ndarray | None) -> Any:

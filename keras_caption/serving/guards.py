@@ -17,7 +17,7 @@ from keras_caption.errors import ConfigError
 # What needs no escaping in an address, a cookie or a header.
 TOKEN = re.compile(r"[A-Za-z0-9._~-]{16,256}")
 HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",

@@ -35,7 +35,7 @@ def review_routes(review: Review) -> APIRouter:
     @routes.post("/cards", response_model=None)
     def cards(ids: Annotated[list[str], Body(max_length=1000)]) -> Any:
         with review.current():
-            images = [image for key in ids if (image := review.folder.images.get(key))]
+            images = review.images(ids)
             review.suggester.prefer(images)
             return {"cards": list(map(review.card, images)), "summary": review.summary()}
 
@@ -50,7 +50,13 @@ def review_routes(review: Review) -> APIRouter:
 
     @routes.post("/edits", response_model=None)
     def edit(edits: list[Edit]) -> Any:
-        return {"undo": review.apply(edits)}
+        with review.current():
+            undo = review.apply(edits)
+            return {"undo": undo, "cards": [review.card(review.folder.images[e.id]) for e in edits]}
+
+    @routes.post("/undo", response_model=None)
+    def undo(edits: list[Edit]) -> Any:
+        return {"refusals": review.undo(edits)}
 
     @routes.post("/accept-outside-changes", response_model=None)
     def accept_outside_changes() -> Any:

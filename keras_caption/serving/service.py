@@ -17,6 +17,7 @@ from keras_caption.progress import warn
 from keras_caption.reports.attention import Attention
 from keras_caption.serving.batching import Batcher
 from keras_caption.settings import Settings
+from keras_caption.text import UNKNOWN
 
 Found = list[Candidate] | ImageError
 # How many captions the page offers for an image, unless `n_best` says otherwise.
@@ -83,6 +84,8 @@ class Service:
         """Like `options`, with match scores and alternatives where the same search gives them."""
         given = {**given, "match": not self.no_match}
         options = self.options(given)
+        if given.get("ban"):
+            self._check_known(set(given["ban"]) - set(self.options({}).decoding.ban))
         if self.is_export or "n_best" in {**self.defaults, **given}:
             return options
         room = OFFERED if options.decoding.method == "sample" else options.decoding.hypotheses
@@ -117,6 +120,13 @@ class Service:
 
     def close(self) -> None:
         self.batcher.close()
+
+    def _check_known(self, banned: set[str]) -> None:
+        """Refuse to ban a word that the model lacks, which on the page is most likely a slip."""
+        vocabulary = self.captioner.vocabulary
+        for word in sorted(banned):
+            if not set(vocabulary.spellings_of(vocabulary.tokenize(word)[0])) - {UNKNOWN}:
+                raise ConfigError(f"The model does not know {word!r:.60}. Take it out of ban.")
 
     def _warm_up(self, options: CaptionOptions) -> None:
         list(self.captioner.generate([Image.new("RGB", (32, 32))], options))

@@ -5,6 +5,7 @@ import json
 import re
 import threading
 import time
+from unittest import mock
 
 import requests
 
@@ -78,11 +79,15 @@ def draw_pictures(folder, *names):
 
 
 @contextlib.contextmanager
-def serving(captioner, folder=None, *, token=None, match=None, max_queue=32, **defaults):
+def serving(
+    captioner, folder=None, *, token=None, match=None, max_queue=32, encoding=None, **defaults
+):
     """Gives a client. Uploads may have 1 MB."""
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(listen("127.0.0.1", 0))
-        review = folder and stack.enter_context(contextlib.closing(Review(Folder(str(folder)))))
+        review = folder and Review(Folder(str(folder), encoding=encoding))
+        if review:
+            stack.callback(review.close)
         service = Service(captioner, "tiny", defaults, match, max_queue)
         stack.callback(service.close)
         if review:
@@ -106,6 +111,22 @@ def held(service):
         yield
     finally:
         released.set()
+
+
+@contextlib.contextmanager
+def slow(method="apply"):
+    """A server on which this method of `Review` does not return before the block ends."""
+    released, original = threading.Event(), getattr(Review, method)
+
+    def waiting(*arguments):
+        assert released.wait(PATIENCE)
+        return original(*arguments)
+
+    with mock.patch.object(Review, method, waiting):
+        try:
+            yield
+        finally:
+            released.set()
 
 
 @contextlib.contextmanager

@@ -17,11 +17,12 @@ expect.set_options(timeout=30_000)
 def tab(browser, address, **options):
     """A page that must raise no error, break no policy of its own, and ask no other server."""
     faults, server = [], address.rpartition("/")[0]
+    ours = server, f"blob:{server}"
     with browser.new_context(**{"viewport": DESKTOP} | options) as context:
         page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
-        page.on("request", lambda sent: sent.url.startswith(server) or faults.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith(ours) or faults.append(sent.url))
         page.goto(address)
         yield page
     assert faults == []
@@ -36,18 +37,25 @@ def tiles(page):
 
 
 def press(page, key, then_at):
-    """Press a key, and wait until the image named `then_at` is selected."""
+    """Press a key, and wait until the image named `then_at` is selected and all is saved."""
     page.keyboard.press(key)
     expect(page.locator("#name")).to_have_text(then_at)
+    settle(page)
+
+
+def settle(page):
+    """Wait until no save is under way."""
+    expect(page.locator("#review-status")).not_to_have_text("Saving…")
 
 
 def write(page, text):
     """Type `text` in place of the selected image's caption."""
     page.keyboard.press("e")
     page.keyboard.press("ControlOrMeta+a")
-    page.keyboard.insert_text(text)
+    page.keyboard.type(text)
 
 
 def choose(page, picture):
     page.get_by_label("Choose an image").set_input_files(picture)
     expect(page.get_by_alt_text("Your image")).to_be_visible()
+    expect(page.locator("#caption")).to_be_visible()

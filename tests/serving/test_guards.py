@@ -124,7 +124,7 @@ def test_a_folder_that_becomes_a_link_is_not_followed(reviewing, folder, outside
     shutil.rmtree(folder / "deep")
     (folder / "deep").symlink_to(outside)
     assert "symbolic link" in reviewing.get(f"review/images/{key}/preview").json()["detail"]
-    assert reviewing.cards()["deep/d.png"]["sidecar"] is None
+    assert "deep/d.png" not in reviewing.cards()
     assert len(reviewing.ask("review/sidecars", writings)["failures"]) == 1
 
 

@@ -11,8 +11,8 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from tests.serving import tabs
-from tests.serving.servers import held, on_disk, serving
-from tests.serving.tabs import caption_field, choose, press, tab, tiles, write
+from tests.serving.servers import draw_pictures, held, on_disk, serving, slow, wait_until
+from tests.serving.tabs import caption_field, choose, press, settle, tab, tiles, write
 
 pytestmark = tabs.needs_chromium
 MARKUP = '<img src=x onerror="throw 1">'
@@ -137,6 +137,169 @@ def test_typed_text_outlasts_another_tab_and_a_failed_save(page, reviewing, fold
     assert on_disk(folder) == {"a.png": "mine"}
 
 
+def test_the_menus_work_from_the_keyboard_and_let_it_go(page):
+    page.keyboard.press("/")
+    for label, second in [("Show", "unreviewed"), ("Sort by", "worst")]:
+        page.keyboard.press("Tab")
+        page.keyboard.press("ArrowDown")
+        expect(page.get_by_label(label)).to_have_value(second)
+    page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Replace", exact=True)).to_be_focused()
+
+
+def test_a_double_click_reviews_one_image(page, folder):
+    for button, then_at in [("#offers button >> nth=1", "b.png"), ("#accept", "c.png")]:
+        page.locator(button).dblclick(delay=50)
+        settle(page)
+        expect(page.locator("#name")).to_have_text(then_at)
+    assert list(on_disk(folder)) == ["a.png", "b.png"]
+
+
+def test_corrections_that_are_typed_during_a_save_reach_their_own_images(page, folder):
+    with slow():
+        for text in ("first", "second", "third"):
+            write(page, text)
+            page.keyboard.press("Enter")
+        page.keyboard.press("ArrowLeft")
+        page.keyboard.type("e, as amended\n")
+        write(page, "half of the")
+    settle(page)
+    page.keyboard.type(" fourth\n")
+    settle(page)
+    texts = ["first", "second", "third, as amended", "half of the fourth"]
+    assert on_disk(folder) == dict(
+        zip(["a.png", "b.png", "c.png", "deep/d.png"], texts, strict=True)
+    )
+
+
+def test_a_late_refusal_keeps_its_text_and_does_not_disturb_the_next(page, reviewing, folder):
+    write(page, "mine")
+    with slow():
+        page.keyboard.press("Enter")
+        write(page, "the")
+        (folder / "a.txt").write_text("theirs")
+    expect(page.locator("#review-error")).to_contain_text("Not saved: a.png")
+    page.keyboard.type(" second\n")
+    page.get_by_role("button", name="Go to the unsaved image").click()
+    expect(caption_field(page)).to_have_value("mine")
+    page.get_by_role("button", name="Save mine over it").click()
+    settle(page)
+    assert on_disk(folder) == {"b.png": "the second", "a.png": "mine"}
+
+
+def test_a_late_list_or_undo_does_not_move_the_text_that_is_being_typed(page, folder):
+    press(page, "a", then_at="b.png")
+    with slow("rescan"):
+        page.keyboard.press("u")
+        page.get_by_role("button", name="Refresh").click()
+        press(page, "End", then_at="deep/d.png")
+        write(page, "begun")
+    page.keyboard.type(" and ended\n", delay=20)
+    settle(page)
+    assert on_disk(folder) == {"deep/d.png": "begun and ended"}
+
+
+def test_half_a_caption_is_a_draft_beside_the_reviewed_one(page, folder):
+    write(page, "a good caption")
+    press(page, "Enter", then_at="b.png")
+    press(page, "ArrowLeft", then_at="a.png")
+    write(page, "half a")
+    tiles(page).nth(2).click()
+    settle(page)
+    assert on_disk(folder) == {"a.png": "a good caption"}
+    page.reload()
+    expect(caption_field(page)).to_have_value("half a")
+    expect(page.locator("#offers")).to_contain_text("a good caption")
+
+
+def test_a_caption_is_not_accepted_for_an_image_that_was_replaced(page, folder):
+    with slow():
+        page.keyboard.press("a")
+        draw_pictures(folder, "other.png")[0].replace(folder / "a.png")
+    expect(page.locator("#review-error")).to_contain_text("Not saved: a.png")
+    expect(page.locator("#name")).to_have_text("a.png")
+    assert not (folder / "reviewed.jsonl").exists()
+
+
+def test_an_undo_brings_back_the_text_that_an_alternative_replaced(page):
+    write(page, "typed")
+    page.locator("#offers button").last.click()
+    press(page, "u", then_at="a.png")
+    expect(caption_field(page)).to_have_value("typed")
+
+
+def test_an_undo_restores_what_it_can_even_after_sidecars_are_written(page, reviewing, folder):
+    for then_at in ("b.png", "c.png"):
+        write(page, "a dog")
+        press(page, "Enter", then_at)
+    page.keyboard.press("r")
+    find_and_replace(page, "dog", "cat")
+    page.get_by_role("button", name="Replace all").dblclick()
+    page.get_by_role("button", name="Use captions").click()
+    page.get_by_role("button", name="Write the files").click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    assert reviewing.edit(reviewing.cards()["b.png"], "theirs").ok
+    page.keyboard.press("u")
+    expect(page.locator("#review-error")).to_contain_text("Not undone: 1 image. b.png")
+    assert on_disk(folder) == {"a.png": "a dog", "b.png": "theirs"}
+
+
+def test_typing_goes_on_after_a_refusal_whose_error_ends_with_its_cause(page, reviewing, folder):
+    write(page, "mine")
+    assert reviewing.edit(reviewing.cards()["a.png"], "theirs").ok
+    page.keyboard.press("Enter")
+    expect(page.locator("#conflict")).to_be_visible()
+    page.keyboard.type(" as\n usual")
+    settle(page)
+    expect(caption_field(page)).to_have_value("mine as usual")
+    assert on_disk(folder) == {"a.png": "theirs"}
+    page.get_by_role("button", name="Discard mine").click()
+    expect(page.locator("#review-error")).to_be_hidden()
+
+    (folder / "reviewed.jsonl").write_text("{")
+    page.reload()
+    expect(page.locator("#review-error")).to_contain_text("not valid JSON")
+    (folder / "reviewed.jsonl").write_text('{"image": "gone.png", "caption": "a dog"}')
+    expect(tiles(page)).to_have_count(4)
+    expect(page.locator(".error:visible")).to_have_count(0)
+    expect(page.locator("#missing")).to_contain_text("gone.png")
+
+
+def test_a_tried_image_shows_at_once_and_only_its_last_request_waits(page, reviewing, folder):
+    page.get_by_role("link", name="Try an image").click()
+    batcher = reviewing.service.batcher
+    with held(reviewing.service):
+        page.get_by_label("Choose an image").set_input_files(folder / "a.png")
+        expect(page.get_by_alt_text("Your image")).to_be_visible()
+        wait_until(lambda: batcher.waiting == 1)
+        os.utime(folder / "a.png", (1, 1))
+        page.locator("#try-settings").get_by_label("Beam width").fill("0")
+        page.keyboard.press("Tab")
+        wait_until(lambda: batcher.waiting == 0)
+    page.locator("#try-settings").get_by_label("Beam width").fill("3")
+    page.keyboard.press("Tab")
+    expect(page.locator("#caption")).to_be_visible()
+
+
+def test_a_bad_setting_is_refused_in_view_and_in_the_words_of_the_page(page, photos):
+    page.set_viewport_size(tabs.PHONE)
+    page.get_by_role("link", name="Try an image").click()
+    choose(page, photos[0])
+    for label, value, message in [
+        ("Captions offered", "5", "“Captions offered” is 5"),
+        ("Fewest words", "30", "“Fewest words” is 30"),
+        ("Never say", "red,bleu", "'bleu'. Take it out of “Never say”"),
+        ("Begin with", "zebra", "(“Template”)"),
+    ]:
+        field = page.locator("#try-settings").get_by_label(label)
+        before = field.input_value()
+        field.fill(value)
+        field.blur()
+        expect(page.locator("#try-error")).to_contain_text(message)
+        expect(page.locator("#try-error")).to_be_in_viewport()
+        field.fill(before)
+
+
 def test_names_and_sidecars_stay_text_and_are_replaced_only_when_asked(page, folder):
     (folder / "a.png").rename(folder / f"{MARKUP}.png")
     (sidecar := folder / f"{MARKUP}.txt").write_text(MARKUP)
@@ -189,6 +352,7 @@ def test_on_a_phone_with_a_token(browser, captioner, folder, photos):
         page.get_by_role("button", name="Save", exact=True).tap()
         page.get_by_role("button", name="Back").tap()
         expect(tiles(page).nth(1)).to_have_text("a draftDraft")
+        settle(page)
         assert on_disk(folder) == {"c.png": "by touch"}
         assert_usable(page)
         page.get_by_role("link", name="Try an image").tap()

@@ -1,6 +1,6 @@
 /** The server's answer: to a GET, or with a `body` to a POST. Throws the cause of a refusal. */
-export async function ask(path, body) {
-  const request = { method: body === undefined ? "GET" : "POST", body };
+export async function ask(path, body, signal) {
+  const request = { method: body === undefined ? "GET" : "POST", body, signal };
   if (body !== undefined && !(body instanceof FormData)) {
     request.body = JSON.stringify(body);
     request.headers = { "Content-Type": "application/json" };

@@ -1,5 +1,5 @@
 import { ask } from "./api.js";
-import { $, counted, debounced, element, number } from "./dom.js";
+import { $, counted, debounced, element, number, showError } from "./dom.js";
 import { Settings } from "./settings.js";
 
 const MOST_PREVIEWED = 200;
@@ -35,7 +35,7 @@ class Dialog {
 
   attempt(step) {
     this.error.textContent = "";
-    return this.inTurn(step).catch((error) => (this.error.textContent = error.message));
+    return this.inTurn(step).catch((error) => showError(this.error, error.message));
   }
 
   /** The button works only while there is a preview of what it will do. */
@@ -54,7 +54,9 @@ function startSettings(dialog, about, say) {
   const settings = new Settings($(".settings", dialog.box), about);
   dialog.onOpen = () => dialog.attempt(async () => settings.show(await ask("review/settings")));
   dialog.onSubmit = async () => {
-    await ask("review/settings", settings.read());
+    await ask("review/settings", settings.read()).catch((error) => {
+      throw new Error(settings.reworded(error.message));
+    });
     say("The settings are applied.");
   };
 }
@@ -148,7 +150,6 @@ function startWriting(dialog, about, listing, say) {
     if (!files.length) return;
     dialog.preview([], ["Writing…"]);
     const { failures } = await ask(address(), files);
-    listing.undos = []; // They were made for images with other text files.
     say(`Wrote ${counted(files.length - failures.length, "file")}`);
     if (!failures.length) return;
     await plan();

@@ -13,6 +13,12 @@ export function setText(node, text) {
   if (node.textContent !== (text ?? "")) node.textContent = text ?? "";
 }
 
+/** On a small screen, its place may be out of view. */
+export function showError(node, message) {
+  node.textContent = message;
+  node.scrollIntoView({ block: "nearest" });
+}
+
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 

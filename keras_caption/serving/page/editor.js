@@ -1,5 +1,6 @@
 import { imageAddress } from "./api.js";
 import { $, element, number, scoreOf, setText } from "./dom.js";
+import { textOf, Unsaved } from "./unsaved.js";
 
 const SOURCES = {
   reviewed: "Reviewed and saved",
@@ -8,41 +9,60 @@ const SOURCES = {
   model: "From the model, not reviewed",
 };
 
-/** The selected image. Text that was typed stays until it is saved or discarded. */
+/** The selected image. Text that was typed stays with its image until it is saved or discarded. */
 export class Editor {
   field = $("#text");
-  /** The card that the text began from. An edit names its version. */
-  base = null;
+  /** An `Unsaved` for each image that has one, by id. */
+  unsaved = new Map();
   #drawn = null;
-  #original = "";
+  #isKnown = false;
 
   constructor(onOffer) {
     this.onOffer = onOffer;
-    this.field.oninput = () => this.#drawState();
+    this.field.oninput = () => {
+      this.begin().text = this.field.value;
+      this.#drawState();
+    };
   }
 
-  get isDirty() {
-    return this.field.value !== this.#original;
+  /** What is unsaved of the image on the screen, if anything. */
+  get current() {
+    return this.unsaved.get(this.#drawn?.id);
   }
 
-  /** Count `text` as dealt with, so that the next card may replace it. */
-  settle(text = this.field.value) {
-    this.#original = text;
+  get isFocused() {
+    return document.activeElement === this.field;
   }
 
-  draw({ card, index, ids, undos }) {
-    $("#undo").disabled = !undos.length;
-    if (!card || (this.isDirty && card.id !== this.base.id)) {
-      $("#editor").hidden = !this.isDirty;
-      return;
+  /** Whether the text was typed for a state that is gone. */
+  get hasConflict() {
+    const { isDirty, saving, base, failure } = this.current ?? {};
+    return Boolean(isDirty && !saving && (this.#isKnown ? this.#drawn.version !== base.version : failure));
+  }
+
+  /** Like `current`, but there always is one. */
+  begin() {
+    if (!this.current) this.unsaved.set(this.#drawn.id, new Unsaved(this.#drawn));
+    return this.current;
+  }
+
+  draw({ id, card: known, index, ids, undos }) {
+    for (const [key, each] of this.unsaved) if (each.isSettled) this.unsaved.delete(key);
+    $("#undo").disabled = !undos.length && !this.unsaved.size;
+    $("#editor").hidden = !id;
+    if (!id) return void (this.#drawn = null);
+    const own = this.unsaved.get(id);
+    this.#isKnown = Boolean(known);
+    // The field takes text even before the card has come, or the letters would run as commands.
+    const card = known ?? own?.base ?? { id, name: "…", version: "", candidates: [] };
+    // Only typed text and saves hold on to a version.
+    if (own && (!own.base.version || (!own.isDirty && !own.saving))) {
+      if (!own.isDirty) own.text = own.sent = textOf(card);
+      own.base = card;
     }
-    $("#editor").hidden = false;
     setText($("#place"), `${number(index + 1)} of ${number(ids.length)}`);
-    if (!this.isDirty) {
-      this.base = card;
-      if (this.field.value !== (card.caption ?? "")) this.field.value = card.caption ?? "";
-      this.settle();
-    }
+    const text = own?.text ?? textOf(card);
+    if (this.field.value !== text) this.field.value = text;
     if (card !== this.#drawn) this.#drawCard(card);
     this.#drawState();
   }
@@ -50,12 +70,12 @@ export class Editor {
   #drawCard(card) {
     if (card.id !== this.#drawn?.id || card.stamp !== this.#drawn.stamp) {
       // A new element, or the last image would stand beside this caption while it loads.
-      $("#preview").replaceChildren(element("img", { src: imageAddress(card, "preview"), alt: card.name }));
+      $("#preview").replaceChildren(card.stamp ? element("img", { src: imageAddress(card, "preview"), alt: card.name }) : "");
     }
     this.#drawn = card;
     setText($("#name"), card.name);
-    setText($("#image-error"), card.error);
-    setText($("#conflict blockquote"), card.caption);
+    setText($("#image-error"), card.error ?? (card.is_replaced ? "The image's file has changed since you worked on its caption." : ""));
+    setText($("#conflict blockquote"), textOf(card));
     const offer = (text, key, score) =>
       element(
         "button",
@@ -67,6 +87,7 @@ export class Editor {
     const titled = (title, buttons) => (buttons.length ? [element("h3", {}, title), ...buttons] : []);
     const ofModel = card.candidates.map((each, place) => offer(each.caption, place < 9 && place + 1, scoreOf(each)));
     $("#offers").replaceChildren(
+      ...titled("The reviewed caption", card.draft ? [offer(card.caption)] : []),
       ...titled("What you saved, before another program changed it", card.overwritten ? [offer(card.overwritten)] : []),
       ...titled(`In ${card.sidecar_name}`, card.sidecar ? [offer(card.sidecar, null, scoreOf({ match: card.sidecar_match }))] : []),
       ...titled("The model's captions", ofModel),
@@ -75,10 +96,11 @@ export class Editor {
 
   #drawState() {
     const card = this.#drawn;
-    const state = card.status === "skipped" ? "Skipped" : (SOURCES[card.source] ?? "No caption yet");
-    setText($("#source"), this.isDirty ? "Not saved yet" : state);
-    setText($("#accept span"), this.isDirty ? "Save" : "Accept");
-    setText($("#accept kbd"), this.isDirty ? "Enter" : "A");
-    $("#conflict").hidden = !this.isDirty || card.version === this.base.version;
+    const { isDirty, saving } = this.current ?? {};
+    const state = card.status === "skipped" ? "Skipped" : (SOURCES[card.draft ? "draft" : card.source] ?? "No caption yet");
+    setText($("#source"), isDirty || saving ? "Not saved yet" : state);
+    setText($("#accept span"), isDirty ? "Save" : "Accept");
+    setText($("#accept kbd"), isDirty ? "Enter" : "A");
+    $("#conflict").hidden = !this.hasConflict;
   }
 }

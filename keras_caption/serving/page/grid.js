@@ -85,7 +85,7 @@ function fill(tile, card) {
   Object.assign(tile, { card, title: card.name });
   caption.textContent = card.caption ?? card.name;
   const kind = card.status !== "unreviewed" ? card.status : card.error ? "error" : (card.source ?? "waiting");
-  const badge = element("span", { className: "badge" }, BADGES[kind]);
+  const badge = element("span", { className: "badge" }, BADGES[kind], card.draft && ", with a draft");
   badge.dataset.kind = kind;
   // A score must not pass for that of another text.
   const scored = [...card.candidates, { caption: card.sidecar, match: card.sidecar_match }];

@@ -39,6 +39,7 @@ export function bindKeys(view, field, actions) {
   addEventListener("keydown", (event) => {
     // In Chinese and Japanese, Enter first confirms the characters.
     if (view.hidden || $("dialog[open]") || event.isComposing) return;
+    if (event.repeat && event.key === "Enter" && event.target.matches("button")) event.preventDefault();
     const command = commandFor(event);
     if (!command) return;
     event.preventDefault();

@@ -1,5 +1,8 @@
 import { $ } from "./dom.js";
 
+// A comma parts words, unless it stands alone, as a token to ban.
+const wordsIn = (text) => text.split(/\s+/).flatMap((part) => (part.length > 1 ? part.split(/[,;，、]/) : part)).filter(Boolean);
+
 /** The fields for a caption's form and search. Their names are the API's options. */
 export class Settings {
   constructor(container, about) {
@@ -25,15 +28,24 @@ export class Settings {
     const options = {};
     for (const field of this.fields.filter((each) => each.matches(":enabled"))) {
       if (field.type === "checkbox") options[field.name] = field.checked;
-      else if (field.name === "ban") options.ban = field.value.split(/\s+/).filter(Boolean);
+      else if (field.name === "ban") options.ban = wordsIn(field.value);
       else if (field.type !== "number") options[field.name] = field.value;
       else if (field.value) options[field.name] = field.valueAsNumber;
     }
     options.template ||= "{caption}";
     // The server's own defaults may need more captions than this search finds.
     if (options.method === "greedy") options.rerank = false;
-    if (options.method) options.n_best = Math.min(options.n_best ?? 1, options.beam_size ?? Infinity);
+    if (options.method) options.n_best ??= 1;
     return options;
+  }
+
+  /** The server's message, with the fields' labels in place of its names for them. */
+  reworded(message) {
+    const names = /(?:\b[Tt]he )?(?:'(\w+_\w+|temperature|seed)'|--(\w+)|\b(\w+_\w+|prefix|ban|rerank)\b(?!'|\.\w))/g;
+    return message.replace(names, (whole, quoted, flag, bare) => {
+      const field = this.fields.find(({ name }) => name === (quoted ?? flag ?? bare));
+      return field ? `“${field.labels[0].textContent.trim().split("\n")[0]}”` : whole;
+    });
   }
 
   #hideUnused() {

@@ -1,31 +1,35 @@
 import { ask } from "./api.js";
 import { showAttention } from "./attention.js";
-import { $, element, scoreOf } from "./dom.js";
+import { $, element, scoreOf, showError } from "./dom.js";
 import { Settings } from "./settings.js";
 
 export function startTrying(about) {
   const form = $("#try-settings");
   const settings = new Settings(form, about);
   let file = null;
-  let latest = 0;
+  let request = null;
 
   async function caption() {
+    request?.abort();
+    $("#try-status").textContent = "";
     if (!file || !form.reportValidity()) return;
-    const turn = ++latest;
+    const { signal } = (request = new AbortController());
     $("#try-error").textContent = "";
     $("#try-status").textContent = "Captioning…";
-    const outcome = await send(file, settings.read(), about).catch((error) => error);
-    if (turn !== latest) return;
+    const outcome = await send(file, settings.read(), signal).catch((error) => error);
+    if (signal.aborted) return;
     $("#try-status").textContent = "";
     $("#result").hidden = outcome instanceof Error;
-    if (outcome instanceof Error) $("#try-error").textContent = outcome.message;
+    if (outcome instanceof Error) showError($("#try-error"), settings.reworded(outcome.message));
     else showResult(outcome, about);
   }
 
   function take([chosen]) {
     if (!chosen) return;
-    file = chosen;
-    $("#shown").hidden = $("#result").hidden = true;
+    file = copyOf(chosen, about);
+    file.catch(() => {}); // `caption` reports it.
+    $("#shown").hidden = $("#result").hidden = $("#spotlight").hidden = true;
+    showImage(URL.createObjectURL(chosen));
     location.hash = "#try";
     caption();
   }
@@ -47,28 +51,41 @@ export function startTrying(about) {
   }
 }
 
-async function send(file, options, about) {
+/** A browser refuses to read a chosen file once it has changed on disk. */
+async function copyOf(file, about) {
   // A browser that is refused while it still sends may report only a broken connection.
   if (file.size > about.max_upload * 1e6) {
     throw new Error(`${file.name} is over this server's limit of ${about.max_upload} MB (--max-upload).`);
   }
+  const content = await file.arrayBuffer().catch(() => {
+    throw new Error(`${file.name} cannot be read. Choose it again.`);
+  });
+  return new File([content], file.name);
+}
+
+async function send(file, options, signal) {
   const body = new FormData();
-  body.append("image", file);
+  body.append("image", await file);
   for (const [name, value] of Object.entries(options)) {
     // An empty field stands for an empty list.
     for (const each of Array.isArray(value) ? ["", ...value] : [value]) body.append(name, each);
   }
-  return ask("try", body);
+  return ask("try", body, signal);
 }
 
-function showResult(result, about) {
-  const [best, ...others] = result.candidates;
+function showImage(address) {
   const image = $("#tried");
+  URL.revokeObjectURL(image.src);
   image.onload = () => {
     image.style.setProperty("--aspect", image.naturalWidth / image.naturalHeight);
     $("#shown").hidden = false;
   };
-  image.src = result.image;
+  image.src = address;
+}
+
+function showResult(result, about) {
+  const [best, ...others] = result.candidates;
+  showImage(result.image); // The browser may not know the file's format.
   $("#caption").textContent = best.caption;
   $("#match").replaceChildren(...matchOf(best, about));
   $("#alternatives").replaceChildren(

@@ -4,13 +4,16 @@ import contextlib
 import functools
 import hashlib
 import os
+import posixpath
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from keras_caption.checksums import sha256
+from keras_caption.data.names import clean_name
 from keras_caption.data.sidecars import existing_sidecars, sidecar_suffix
-from keras_caption.errors import DataError, StorageError
+from keras_caption.errors import ConfigError, DataError, StorageError, reported_as
 from keras_caption.folders import is_image_name, walk, warn_of_unsupported
 from keras_caption.progress import printable, warn
 from keras_caption.text_files import read_text
@@ -49,23 +52,34 @@ class ImageFile:
     stamp: str
     sidecar: Sidecar
 
+    @property
+    def size(self) -> int:
+        return int(self.stamp.partition("-")[0])
+
 
 class Folder:
     """A folder of images, with its subfolders.
 
     Attributes:
         given: The folder as the user named it.
+        encoding: That of its sidecars, if the user named one.
         images: By id, in the order of their names, as of the last `scan`.
     """
 
-    def __init__(self, given: str, sidecar_extension: str | None = None) -> None:
-        self.given, self.extension = given, sidecar_extension
+    def __init__(
+        self, given: str, sidecar_extension: str | None = None, encoding: str | None = None
+    ) -> None:
+        self.given, self.extension, self.encoding = given, sidecar_extension, encoding
+        with reported_as(ConfigError, "Cannot use --encoding", LookupError):
+            "".encode(encoding or "utf-8")
         self.root = Path(os.path.realpath(os.path.expanduser(given)))  # noqa: PTH111
         if not os.path.isdir(self.root):  # noqa: PTH112 - pathlib raises for a name too long
             raise DataError(f"There is no folder {given}.")
         self.images: dict[str, ImageFile] = {}
         self._stamps: dict[str, str] = {}
         self._texts: dict[str, tuple[str, str]] = {}
+        self._checksums: dict[tuple[str, str | None], str] = {}
+        self._spellings: dict[str, str | None] = {}
         self._warn_once = functools.cache(warn)
         self.scan()
         if not self.images:
@@ -81,6 +95,32 @@ class Folder:
         sidecars = self.sidecars(self.extension).items()
         images = (ImageFile(digest(name), name, stamps[name], text) for name, text in sidecars)
         self.images = {image.id: image for image in images}
+        self._spellings = {}
+        for image in self.images.values():
+            spelling = self._spelling(image.name)
+            self._spellings[spelling] = None if spelling in self._spellings else image.name
+
+    def has(self, name: str) -> bool:
+        """Return True if the last scan found this image."""
+        return digest(name) in self.images
+
+    def name_of(self, written: str) -> str:
+        """Return the name of the image that a path in a file means, or else that path."""
+        if self.has(written):
+            return written
+        return self._spellings.get(self._spelling(written)) or written
+
+    def has_changed(self, images: Iterable[ImageFile]) -> bool:
+        """Return True if any of `images` was replaced or removed since the last scan."""
+        return any(self.stamp(image.name, exact=False) != image.stamp for image in images)
+
+    def checksum(self, name: str) -> str | None:
+        """Return the SHA-256 of a file's present content, or None if it cannot be read."""
+        key = name, self.stamp(name)
+        if key not in self._checksums:
+            with contextlib.suppress(OSError, StorageError):
+                self._checksums[key] = sha256(self.path(name))
+        return self._checksums.get(key)
 
     def sidecars(self, extension: str | None) -> dict[str, Sidecar]:
         """Map each image's name to the text file that `train` would read, or the one to write."""
@@ -109,10 +149,10 @@ class Folder:
             raise StorageError(f"{name} is not an ordinary file.")
         return Path(place)
 
-    def stamp(self, name: str) -> str | None:
+    def stamp(self, name: str, exact: bool = True) -> str | None:
         """Return a file's present stamp, or None if there is no such file."""
         try:
-            return _stamp(os.lstat(f"{self.root}/{name}"), exact=True)
+            return _stamp(os.lstat(f"{self.root}/{name}"), exact)
         except OSError:
             return None
 
@@ -126,8 +166,14 @@ class Folder:
         if not (stamp := self.stamp(name)):
             return None
         if self._texts.get(name, (None,))[0] != stamp:
-            self._texts[name] = stamp, read_text(self.path(name), limit=MAX_SIDECAR_BYTES).strip()
+            text = read_text(self.path(name), self.encoding, MAX_SIDECAR_BYTES)
+            self._texts[name] = stamp, text.strip()
         return self._texts[name][1]
+
+    def _spelling(self, path: str) -> str:
+        """Return what all ways to write one path share."""
+        root = clean_name(self.root.as_posix())
+        return posixpath.normpath(posixpath.join(root, clean_name(path))).casefold()
 
     def _files(self) -> Iterator[tuple[str, str]]:
         """Yield the name and stamp of each ordinary file."""

@@ -16,7 +16,8 @@ from keras_caption.serving.review.folder import Folder
 
 HOME = ".keras-caption"
 NAME = f"{HOME}/review.sqlite"
-FORMAT_VERSION = 1
+# Format 1 lacks the size, stamp and checksum of a note's image, which `Review` adds as it opens.
+FORMAT_VERSION = 2
 # Names and values are JSON, which can spell a file name that is no text.
 TABLES = f"""
     PRAGMA temp_store = MEMORY;
@@ -35,11 +36,17 @@ class Note:
         draft: A caption that was changed, but not reviewed.
         skipped: Whether it was put aside.
         saved: Its last reviewed caption, to notice when another program overwrites that.
+        size: The size of the file that this is about, to find it under another name.
+        checksum: That file's SHA-256.
+        stamp: Its stamp when it last had that checksum.
     """
 
     draft: str | None = None
     skipped: bool = False
     saved: str | None = None
+    size: int | None = None
+    checksum: str | None = None
+    stamp: str | None = None
 
 
 @dataclass(frozen=True)

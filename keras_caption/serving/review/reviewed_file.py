@@ -30,13 +30,18 @@ class ReviewedFile:
         self.captions: dict[str, str] = {}
         self._records: dict[str, dict[str, Any]] = {}
         self._stamp: str | None = None
+        self._images = folder.images
 
     def refresh(self) -> None:
-        """Read the file if it has changed. Raises `StorageError` if it cannot be understood."""
-        if (stamp := self.folder.stamp(NAME)) == self._stamp:
+        """Read the file if it or the folder has changed.
+
+        Raises:
+            StorageError: It cannot be understood.
+        """
+        if (stamp := self.folder.stamp(NAME)) == self._stamp and self._images is self.folder.images:
             return
         try:
-            self._hold(_read(self.folder.path(NAME)) if stamp else {}, stamp)
+            self._hold(_read(self.folder) if stamp else {}, stamp)
         except DataError as error:
             raise StorageError(f"{error} It is left as it is: fix it, or move it away.") from error
 
@@ -49,6 +54,17 @@ class ReviewedFile:
             else:
                 ours = {"image": name, "caption": _stored(text), "format_version": FORMAT_VERSION}
                 records[name] = records.get(name, {}) | ours
+        self._write(records)
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Give records to other images, all at once."""
+        records = {}
+        for old, record in self._records.items():
+            new = names.get(old, old)
+            records[new] = record if new == old else record | {"image": new}
+        self._write(records)
+
+    def _write(self, records: dict[str, dict[str, Any]]) -> None:
         if records == self._records:
             return
         path = self.folder.path(NAME)
@@ -64,7 +80,7 @@ class ReviewedFile:
         self._hold(records, self.folder.stamp(NAME))
 
     def _hold(self, records: dict[str, dict[str, Any]], stamp: str | None) -> None:
-        self._records, self._stamp = records, stamp
+        self._records, self._stamp, self._images = records, stamp, self.folder.images
         self.captions = {name: "\n".join(_lines(record)) for name, record in records.items()}
 
 
@@ -90,7 +106,9 @@ def _lines(record: dict[str, Any]) -> list[Any]:
     return caption if isinstance(caption, list) else [caption]
 
 
-def _read(path: Path) -> dict[str, dict[str, Any]]:
+def _read(folder: Folder) -> dict[str, dict[str, Any]]:
+    """Return one record for each image, however its lines spell its name."""
+    path = folder.path(NAME)
     text = read_text(path)
     records: dict[str, dict[str, Any]] = {}
     for line, record in parse_json_values(text, path) if text.strip() else []:
@@ -100,9 +118,10 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
         ):
             raise DataError(f'{place} is not like {{"image": "a.jpg", "caption": "a dog"}}.')
         check_format_version(record.get("format_version", 1), FORMAT_VERSION, place)
-        if earlier := records.get(record["image"]):
+        name = folder.name_of(record["image"])
+        if earlier := records.get(name):
             record = earlier | record | {"caption": _lines(earlier) + _lines(record)}
-        records[record["image"]] = record
+        records[name] = record
     return records
 
 

@@ -29,7 +29,7 @@ def listed(review: Review, show: Show, order: Order, search: str) -> list[str]:
 
     def is_shown(image: ImageFile) -> bool:
         if show == "overwritten":
-            return bool(review.overwritten(image))
+            return bool(review.overwritten(image)) or review.is_replaced(image)
         if show == "unreadable":
             return bool(review.suggester.failure(image))
         return show in ("all", review.status(image))
@@ -108,6 +108,6 @@ def preview(review: Review, asked: Replacement) -> Preview:
             except ConfigError:
                 refused += 1
             else:
-                edit = Edit(card.id, card.version, card.status, text)
+                edit = Edit(card.id, card.version, card.status, text, card.draft)
                 changes.append(Change(card.name, kept, found, edit))
     return Preview(changes, refused, waiting)

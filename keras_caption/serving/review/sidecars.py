@@ -42,6 +42,8 @@ def planned(review: Review, extension: str | None) -> Planned:
                 continue
             try:
                 before = _replaceable_text(review, sidecar)
+                if before != card.caption:
+                    _check_encoding(sidecar, card.caption, review.folder.encoding)
             except CaptionError as error:
                 plan.refusals.append(str(error))
                 continue
@@ -68,6 +70,12 @@ def write(review: Review, extension: str | None, writings: Sequence[Writing]) ->
             failures.append(str(error))
     review.rescan()
     return failures
+
+
+def _check_encoding(sidecar: Sidecar, text: str, encoding: str | None) -> None:
+    """Refuse a file that would be garbled when it is read like the folder's others."""
+    if encoding and text.encode(errors="replace").decode(encoding, "replace") != text:
+        raise StorageError(f"{sidecar.name} would be in UTF-8, and the others are in {encoding}.")
 
 
 def _replaceable_text(review: Review, sidecar: Sidecar) -> str | None:
