@@ -185,6 +185,17 @@ def test_an_image_has_one_review_however_its_name_is_written(written, reviewing,
     assert on_disk(folder) == {"deep/é.png": "new"}
 
 
+def test_a_file_from_another_program_is_shown_as_train_reads_it(reviewing, folder):
+    lines = [
+        {"image": "a.png", "caption": "a dog\non a mat", "format_version": 1.0},
+        {"image": "b.png", "caption": "['a cat', 'a pet']", "format_version": None},
+        {"image": "c.png", "caption": " "},
+    ]
+    (folder / "reviewed.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    shown = {name: card["caption"] for name, card in reviewing.cards(show="reviewed").items()}
+    assert shown == {"a.png": "a dog on a mat", "b.png": "a cat\na pet"}
+
+
 def test_an_edit_is_refused_if_only_the_content_of_its_image_changed(reviewing, folder):
     card, file = reviewing.cards()["a.png"], folder / "a.png"
     before = file.stat()

@@ -96,18 +96,15 @@ class Folder:
         images = (ImageFile(digest(name), name, stamps[name], text) for name, text in sidecars)
         self.images = {image.id: image for image in images}
         self._spellings = {}
-        for image in self.images.values():
-            spelling = self._spelling(image.name)
-            self._spellings[spelling] = None if spelling in self._spellings else image.name
-
-    def has(self, name: str) -> bool:
-        """Return True if the last scan found this image."""
-        return digest(name) in self.images
 
     def name_of(self, written: str) -> str:
         """Return the name of the image that a path in a file means, or else that path."""
-        if self.has(written):
+        if digest(written) in self.images:
             return written
+        if not self._spellings:
+            for image in self.images.values():
+                spelling = self._spelling(image.name)
+                self._spellings[spelling] = None if spelling in self._spellings else image.name
         return self._spellings.get(self._spelling(written)) or written
 
     def has_changed(self, images: Iterable[ImageFile]) -> bool:

@@ -58,10 +58,10 @@ class ReviewedFile:
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Give records to other images, all at once."""
-        records = {}
-        for old, record in self._records.items():
-            new = names.get(old, old)
-            records[new] = record if new == old else record | {"image": new}
+        records = {name: record for name, record in self._records.items() if name not in names}
+        for old, new in names.items():
+            if old in self._records:
+                records[new] = self._records[old] | {"image": new}
         self._write(records)
 
     def _write(self, records: dict[str, dict[str, Any]]) -> None:
@@ -81,7 +81,7 @@ class ReviewedFile:
 
     def _hold(self, records: dict[str, dict[str, Any]], stamp: str | None) -> None:
         self._records, self._stamp, self._images = records, stamp, self.folder.images
-        self.captions = {name: "\n".join(_lines(record)) for name, record in records.items()}
+        self.captions = {name: text for name, record in records.items() if (text := _text(record))}
 
 
 def cleaned(text: str) -> str:
@@ -101,6 +101,12 @@ def _stored(text: str) -> str | list[str]:
     return text if "\n" not in text and captions_in(text) == [text] else text.split("\n")
 
 
+def _text(record: dict[str, Any]) -> str:
+    """Return the captions that `train` reads from a record, one on each line."""
+    captions = (" ".join(caption.split()) for caption in captions_in(record["caption"]))
+    return "\n".join(filter(None, captions))
+
+
 def _lines(record: dict[str, Any]) -> list[Any]:
     caption = record.get("caption")
     return caption if isinstance(caption, list) else [caption]
@@ -117,7 +123,9 @@ def _read(folder: Folder) -> dict[str, dict[str, Any]]:
             isinstance(value, str) for value in (record.get("image"), *_lines(record))
         ):
             raise DataError(f'{place} is not like {{"image": "a.jpg", "caption": "a dog"}}.')
-        check_format_version(record.get("format_version", 1), FORMAT_VERSION, place)
+        # pandas writes 1.0, and null for a line that had none.
+        if (version := record.get("format_version")) not in (None, FORMAT_VERSION):
+            check_format_version(version, FORMAT_VERSION, place)
         name = folder.name_of(record["image"])
         if earlier := records.get(name):
             record = earlier | record | {"caption": _lines(earlier) + _lines(record)}
