@@ -221,11 +221,12 @@ def test_a_caption_is_not_accepted_for_an_image_that_was_replaced(page, folder):
     assert not (folder / "reviewed.jsonl").exists()
 
 
-def test_an_undo_brings_back_the_text_that_an_alternative_replaced(page):
-    write(page, "typed")
-    page.locator("#offers button").last.click()
-    press(page, "u", then_at="a.png")
-    expect(caption_field(page)).to_have_value("typed")
+def test_an_undo_brings_back_the_text_that_was_typed_before_another_choice(page):
+    for button in ("#offers button >> nth=-1", "#skip"):
+        write(page, f"typed before {button}")
+        page.locator(button).click()
+        press(page, "u", then_at="a.png")
+        expect(caption_field(page)).to_have_value(f"typed before {button}")
 
 
 def test_an_undo_restores_what_it_can_even_after_sidecars_are_written(page, reviewing, folder):

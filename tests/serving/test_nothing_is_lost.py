@@ -234,7 +234,7 @@ def test_the_suggested_command_works_in_another_folder(
             client.edit(card, "a red circle")
         _, *command = shlex.split(client.ask("about")["training_command"])
     monkeypatch.chdir(folder / "deep")
-    quick = ["cross_entropy.epochs=1", "scst.epochs=0", "runtime.xla=false"]
+    quick = [f"{key}={json.dumps(value)}" for key, value in (tiny.SETTINGS | tiny.QUICK).items()]
     status, _, errors = tiny.command(capsys, *command, *(f"--set={each}" for each in quick))
     assert status == 0, errors
 

@@ -120,10 +120,11 @@ export function startReview(about) {
     select(listing.index + (stays ? 0 : 1));
   }
 
-  /** Accept another caption. What was typed becomes a draft first, so that an undo brings it back. */
+  /** What was typed becomes a draft before another choice, so that an undo brings it back. */
+  const afterTyped = (change) => (editor.current?.isDirty ? [asDraft(editor.field.value), change] : [change]);
+
   function choose(text) {
-    const drafts = editor.current?.isDirty ? [asDraft(editor.field.value)] : [];
-    mark([...drafts, () => ({ status: "reviewed", text })], "Saved");
+    mark(afterTyped(() => ({ status: "reviewed", text })), "Saved");
   }
 
   function relist(rescan = false) {
@@ -160,7 +161,7 @@ export function startReview(about) {
     skip() {
       const isOwn = editor.current?.isDirty || editor.current?.saving || ["reviewed", "draft"].includes(listing.card?.source);
       const text = (isOwn && editor.field.value.trim()) || null;
-      mark([() => ({ status: "skipped", text })], "Skipped");
+      mark(afterTyped(() => ({ status: "skipped", text })), "Skipped");
     },
     undo: () => act(undo.bind(null, inputs)),
     // At once, or the first letters of the new caption would be taken for commands.
