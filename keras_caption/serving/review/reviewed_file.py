@@ -30,13 +30,18 @@ class ReviewedFile:
         self.captions: dict[str, str] = {}
         self._records: dict[str, dict[str, Any]] = {}
         self._stamp: str | None = None
+        self._images = folder.images
 
     def refresh(self) -> None:
-        """Read the file if it has changed. Raises `StorageError` if it cannot be understood."""
-        if (stamp := self.folder.stamp(NAME)) == self._stamp:
+        """Read the file if it or the folder has changed.
+
+        Raises:
+            StorageError: It cannot be understood.
+        """
+        if (stamp := self.folder.stamp(NAME)) == self._stamp and self._images is self.folder.images:
             return
         try:
-            self._hold(_read(self.folder.path(NAME)) if stamp else {}, stamp)
+            self._hold(_read(self.folder) if stamp else {}, stamp)
         except DataError as error:
             raise StorageError(f"{error} It is left as it is: fix it, or move it away.") from error
 
@@ -49,6 +54,17 @@ class ReviewedFile:
             else:
                 ours = {"image": name, "caption": _stored(text), "format_version": FORMAT_VERSION}
                 records[name] = records.get(name, {}) | ours
+        self._write(records)
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Give records to other images, all at once."""
+        records = {name: record for name, record in self._records.items() if name not in names}
+        for old, new in names.items():
+            if old in self._records:
+                records[new] = self._records[old] | {"image": new}
+        self._write(records)
+
+    def _write(self, records: dict[str, dict[str, Any]]) -> None:
         if records == self._records:
             return
         path = self.folder.path(NAME)
@@ -64,8 +80,8 @@ class ReviewedFile:
         self._hold(records, self.folder.stamp(NAME))
 
     def _hold(self, records: dict[str, dict[str, Any]], stamp: str | None) -> None:
-        self._records, self._stamp = records, stamp
-        self.captions = {name: "\n".join(_lines(record)) for name, record in records.items()}
+        self._records, self._stamp, self._images = records, stamp, self.folder.images
+        self.captions = {name: text for name, record in records.items() if (text := _text(record))}
 
 
 def cleaned(text: str) -> str:
@@ -85,12 +101,20 @@ def _stored(text: str) -> str | list[str]:
     return text if "\n" not in text and captions_in(text) == [text] else text.split("\n")
 
 
+def _text(record: dict[str, Any]) -> str:
+    """Return the captions that `train` reads from a record, one on each line."""
+    captions = (" ".join(caption.split()) for caption in captions_in(record["caption"]))
+    return "\n".join(filter(None, captions))
+
+
 def _lines(record: dict[str, Any]) -> list[Any]:
     caption = record.get("caption")
     return caption if isinstance(caption, list) else [caption]
 
 
-def _read(path: Path) -> dict[str, dict[str, Any]]:
+def _read(folder: Folder) -> dict[str, dict[str, Any]]:
+    """Return one record for each image, however its lines spell its name."""
+    path = folder.path(NAME)
     text = read_text(path)
     records: dict[str, dict[str, Any]] = {}
     for line, record in parse_json_values(text, path) if text.strip() else []:
@@ -99,10 +123,13 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
             isinstance(value, str) for value in (record.get("image"), *_lines(record))
         ):
             raise DataError(f'{place} is not like {{"image": "a.jpg", "caption": "a dog"}}.')
-        check_format_version(record.get("format_version", 1), FORMAT_VERSION, place)
-        if earlier := records.get(record["image"]):
+        # pandas writes 1.0, and null for a line that had none.
+        if (version := record.get("format_version")) not in (None, FORMAT_VERSION):
+            check_format_version(version, FORMAT_VERSION, place)
+        name = folder.name_of(record["image"])
+        if earlier := records.get(name):
             record = earlier | record | {"caption": _lines(earlier) + _lines(record)}
-        records[record["image"]] = record
+        records[name] = record
     return records
 
 
