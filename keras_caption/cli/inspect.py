@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from keras_caption.cli.common import add_data_arguments, data_options_from
-from keras_caption.data import Problem, load_dataset
+from keras_caption.data import Problem
+from keras_caption.data.loading import read_source
 from keras_caption.data.summary import summarize, unreadable_images
 from keras_caption.progress import printable
 
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = data_options_from(args)
-    dataset = load_dataset(args.data, args.images, need_images=args.check_images, **options)
+    dataset = read_source(args.data, args.images, options, args.check_images, "always")
     unreadable = unreadable_images(dataset) if args.check_images else []
     dataset = dataclasses.replace(dataset, problems=(*dataset.problems, *unreadable))
     summary = summarize(dataset)

@@ -51,4 +51,5 @@ def print_scores(summary: Mapping[str, Any]) -> None:
     )
     if caveat := split_caveat(summary):
         lines.append(f"  {caveat}")
+    lines += (f"  {warning}" for warning in summary["warnings"])
     print(*map(printable, lines), sep="\n")

@@ -88,6 +88,9 @@ def _show(finished: "Run", plugins: list[str]) -> None:
     if before := metrics.get("before"):
         known = (f"{k} {v:.2f}" for k, v in before["scores"].items() if v is not None)
         print(f"Before fine-tuning, on the same images: {', '.join(known) or 'no scores'}")
+        for warning in before["warnings"]:
+            if warning not in metrics[split]["warnings"]:
+                print(printable(f"  {warning}"))
     earlier = {image["id"]: image["caption"] for image in details.get("before", ())}
     for image in details[split][:SHOWN_CAPTIONS]:
         print(printable(f"{image['file_name']}: {image['caption']}"))

@@ -48,6 +48,8 @@ class Sweep:
                 run = Run(folder / folder_name(name) / f"seed-{seed}")
                 self.runs[name].append(run)
                 self.queue.append((name, recipe.model_copy(update={"seed": seed}), run))
+        # New seeds and variants get the images and the split of the runs that are there.
+        self.precedent = next((run for *_, run in self.queue if run.is_started), None)
 
     def check(self, split: str | None) -> None:
         """Raise now any error that would otherwise stop the sweep hours later."""
@@ -62,7 +64,7 @@ class Sweep:
         identities = {}
         for name, recipe in self.recipes.items():
             with prefixing_errors(f"Variant '{name}'"):
-                identities[name] = _dry_run(recipe, split)
+                identities[name] = _dry_run(recipe, split, self.precedent)
             for first, identity in identities.items():
                 if not _is_same_data(identity, identities[name], self.recipes[first], recipe):
                     raise DataError(
@@ -88,7 +90,9 @@ class Sweep:
                     run.write_recipe(run.recipe.model_copy(update={"scoring": recipe.scoring}))
             try:
                 with prefixing_errors(f"Variant '{name}'"):
-                    Experiment(recipe, callbacks=listed, out=run.path, resume=True).run()
+                    experiment = Experiment(recipe, callbacks=listed, out=run.path, resume=True)
+                    experiment._preparation.precedent = self.precedent
+                    experiment.run()
             except KeyboardInterrupt:
                 raise KeyboardInterrupt(f"Stopped. {label}. The same command continues.") from None
             # Free this run's model and graphs, so that many runs can follow in one process.
@@ -107,7 +111,7 @@ def _checked_callbacks(callbacks: CallbackList | None) -> CallbackList:
     return listed
 
 
-def _dry_run(recipe: Recipe, split: str | None) -> dict[str, Any]:
+def _dry_run(recipe: Recipe, split: str | None, precedent: Run | None) -> dict[str, Any]:
     """Read the annotations and build the model, as a run would. Returns the data's identity."""
     if VERDICT_METRIC not in recipe.scoring.metrics:
         raise ConfigError(f"The verdict rests on {VERDICT_METRIC}, which scoring.metrics lacks.")
@@ -118,6 +122,7 @@ def _dry_run(recipe: Recipe, split: str | None) -> dict[str, Any]:
             "or `train` each run on the cluster and compare the finished runs."
         )
     preparation = Preparation(read_given(recipe, {}))
+    preparation.precedent = precedent
     if split == "test" and not any(e.captions for e in preparation.dataset.split("test")):
         raise DataError(
             f"{preparation.dataset.name} has no captioned test images. Use --split val."

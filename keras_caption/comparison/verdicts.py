@@ -89,6 +89,7 @@ def _variant(name: str, seeds: Sequence[Outcome], everyone: Sequence[Outcome]) -
         "scores": over_seeds("scores"),
         "spice_categories": over_seeds("spice_categories"),
         "statistics": {key: spread["mean"] for key, spread in over_seeds("statistics").items()},
+        "warnings": _union(outcome.summary["warnings"] for outcome in seeds),
     }
 
 

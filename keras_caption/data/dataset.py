@@ -76,6 +76,7 @@ class Dataset:
         notes: Decisions taken while reading that the user should hear of.
         limited: True for a subset that a recipe's `data.limit` took.
         whole_splits: The splits that such a subset has all of.
+        split_by_content: True if an automatic split was made from the images themselves.
 
     Example:
         >>> dog = Example("42", "dog.jpg", None, ("A dog runs",), "train")
@@ -91,6 +92,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     limited: bool = False
     whole_splits: tuple[str, ...] = ()
+    split_by_content: bool = False
 
     def split(self, name: str) -> list[Example]:
         """Select a split.

@@ -1,14 +1,23 @@
 """Find the image files that the annotations name."""
 
+import filecmp
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby, takewhile
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from keras_caption.data.annotations import Annotations, Entry, Place
-from keras_caption.data.names import base_name, clean_name, local_name, stem
+from keras_caption.data.names import (
+    base_name,
+    clean_name,
+    folder_of,
+    image_number,
+    is_url,
+    local_name,
+    stem,
+)
 from keras_caption.errors import DataError
 from keras_caption.folders import is_image_name, visible_files
 
@@ -31,30 +40,41 @@ def locate_images(
 ) -> dict[Entry, Path]:
     """Return a path for each entry, or for none if no image is here. Reports those missing.
 
-    A name is looked for as it is written under `root`, and then by its file name among `files`.
+    A name is looked for as it is written under `root`, and then by its file name or its number
+    among `files`, but never in a folder other than the one that it states.
     """
     images = [file for file in files if is_image_name(file.name)]
-    by_stem: dict[str, list[Path]] = defaultdict(list)
-    for file in images:
-        by_stem[stem(clean_name(file.name)).casefold()].append(file)
     names = {entry: base_name(entry.location).casefold() for entry in annotations.entries.values()}
     namesakes = Counter(names.values())
     on_disk = {entry: base_name(local_name(entry.location)).casefold() for entry in names}
     namesakes_on_disk = Counter(on_disk.values())
     inside = {entry: entry.image for entry in entries if entry.image}
-    entries, paths = [entry for entry in entries if not entry.image], {}
-    for entry in entries:
-        as_written = os.path.join(root, entry.location)  # noqa: PTH118 - pathlib is slow
+    entries = [entry for entry in entries if not entry.image]
+    paths = {
+        entry: Path(path)
+        for entry in entries
+        if os.path.isfile(path := os.path.join(root, entry.location))  # noqa: PTH113, PTH118 - fast
+    }
+    sought = [entry for entry in entries if entry not in paths]
+    index = _FileIndex(images if sought else [], root, {*namesakes, *namesakes_on_disk})
+    # Where most names are paths, a file of that name in another folder is another image.
+    are_paths = len(paths) > len(sought)
+    for entry in sought:
         # Among namesakes, the folders that tell them apart must match as well.
         needed = 1 if namesakes[names[entry]] == 1 else max(2, entry.id.count("/") + 1)
-        if os.path.isfile(as_written):  # noqa: PTH113
-            paths[entry] = Path(as_written)
-        elif path := _best_fit(entry.location, by_stem, needed):
-            paths[entry] = path
-        elif on_disk[entry] != names[entry]:
+        fits = index.best_fits(entry.location, needed)
+        if not fits and on_disk[entry] != names[entry]:
             needed = 1 if namesakes_on_disk[on_disk[entry]] == 1 else 2
-            if path := _best_fit(local_name(entry.location), by_stem, needed):
-                paths[entry] = path
+            fits = index.best_fits(local_name(entry.location), needed)
+        if allowed := [path for path in fits if index.may_be(entry, path, are_paths)]:
+            paths[entry] = _only_image(entry.location, allowed)
+        elif fits:
+            paths[entry] = root / entry.location
+            message = (
+                f"{paths[entry]} does not exist. {fits[0]} may be another image. If it is the "
+                "same, correct the name, or give its folder with --images."
+            )
+            annotations.report("missing image", entry.place, message)
     if not paths and not inside:
         return {}
 
@@ -76,16 +96,56 @@ def locate_images(
     return paths | inside
 
 
-def _best_fit(name: str, by_stem: dict[str, list[Path]], needed: int) -> Path | None:
-    fits = {path: _shared_tail(name, path) for path in by_stem.get(stem(name).casefold(), ())}
-    most = max(fits.values(), default=0)
-    best = [path for path, shared in fits.items() if shared == most >= needed]
-    if len(best) > 1 and len({path.is_file() and path.stat().st_size for path in best}) > 1:
-        raise DataError(
-            f"{name} could be {best[0]} or {best[1]}. "
-            "Give its folder with --images, or its whole path in the annotations."
-        )
-    return best[0] if best else None
+class _FileIndex:
+    """Image files by stem and by number. Those with a name in `taken` do not go by number."""
+
+    def __init__(self, images: list[Path], root: Path, taken: set[str]) -> None:
+        self._root = root
+        self._folders = {folder_of(clean_name(file.as_posix())) for file in images}
+        self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        self._by_number: dict[str, list[Path]] = defaultdict(list)
+        for file in images:
+            name = clean_name(file.name).casefold()
+            self._by_stem[stem(name)].append(file)
+            if (number := image_number(name)) and taken.isdisjoint((name, stem(name))):
+                self._by_number[number].append(file)
+
+    def best_fits(self, name: str, needed: int) -> list[Path]:
+        """Return the files that share the most trailing parts with `name`, if that is enough."""
+        if named := self._by_stem.get(stem(name).casefold()):
+            fits = {path: _shared_tail(name, path) for path in named}
+        else:
+            folder = name.removesuffix(base_name(name))
+            numbered = self._by_number.get(image_number(name) or "", ())
+            fits = {path: _shared_tail(folder + clean_name(path.name), path) for path in numbered}
+        most = max(fits.values(), default=0)
+        return [path for path, shared in fits.items() if shared == most >= needed]
+
+    def may_be(self, entry: Entry, path: Path, are_paths: bool) -> bool:
+        """Return False if the entry's name puts its image in another folder than `path`."""
+        stated, actual = folder_of(entry.file_name), folder_of(clean_name(path.as_posix()))
+        expected = (self._root / entry.location).parent
+        if stated == actual or path.parent == expected or is_url(entry.file_name):
+            return True
+        if not stated:
+            return not are_paths
+        if stated in self._folders or expected.is_dir():
+            return False
+        # The stated folder is not here. Another machine's path says nothing of this one's folders.
+        name = entry.file_name
+        is_foreign = bool(PureWindowsPath(name).root) and not Path(name).is_relative_to(self._root)
+        return is_foreign or path.parent == self._root
+
+
+def _only_image(name: str, paths: list[Path]) -> Path:
+    """Return the first of `paths`, unless another has other content."""
+    for other in paths[1:]:
+        if not (paths[0].is_file() and other.is_file() and filecmp.cmp(paths[0], other, False)):
+            raise DataError(
+                f"{name} could be {paths[0]} or {other}. "
+                "Give its folder with --images, or its whole path in the annotations."
+            )
+    return paths[0]
 
 
 def _shared_tail(name: str, path: Path) -> int:

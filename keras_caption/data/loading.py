@@ -1,8 +1,9 @@
 """Load a `Dataset` from what the user names: an annotation file, a folder, or its sidecars."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from keras_caption.data.annotations import Annotations, Entry, Place
 from keras_caption.data.dataset import Dataset, Example
@@ -18,18 +19,22 @@ from keras_caption.data.discovery import (
     parquet_files,
 )
 from keras_caption.data.download import fetch_flickr8k
+from keras_caption.data.holding_out import earlier_copies, hold_out, missing_splits, report_copies
+from keras_caption.data.identity import fingerprints_of
 from keras_caption.data.image_paths import files_near, locate_images
 from keras_caption.data.names import base_name, is_url, local_name
 from keras_caption.data.options import DataOptions
 from keras_caption.data.plausibility import non_caption_kind
 from keras_caption.data.readers import read_annotation_file
 from keras_caption.data.readers.sidecar import pair_sidecars, read_sidecars
-from keras_caption.data.splits import apply_split_lists, find_split_lists, make_missing_splits
+from keras_caption.data.splits import apply_split_lists, find_split_lists
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.folders import visible_files, warn_of_unsupported
 from keras_caption.settings import validated
 
 PathLike = str | os.PathLike[str]
+# When to compare the images' content. Without it, an automatic split goes by their ids.
+Comparing = Literal["always", "to split", "never"]
 _OTHER_CAPTIONS = {
     **dict.fromkeys(
         ("table", "jsonl", "imagefolder", "parquet"),
@@ -42,14 +47,14 @@ _OTHER_CAPTIONS = {
 def load_dataset(
     source: PathLike, images: PathLike | None = None, *, need_images: bool = True, **options: Any
 ) -> Dataset:
-    """Read a data set in any known layout. No image file is opened.
+    """Read a data set in any known layout. Each image is read once, ever, to find copies.
 
     Args:
         source: "demo", "flickr8k" (downloaded once), a folder, or an annotation file.
         images: The folder of images, if it is not in or beside `source`.
         need_images: False for work on text alone: Flickr8k's images are not downloaded, those
-            in Parquet are not unpacked, and doubt about where images lie is a problem, not an
-            error.
+            in Parquet are not unpacked, only an automatic split reads any, and doubt about where
+            they lie is a problem, not an error.
         **options: The fields of `DataOptions`, for what cannot be detected: `format`,
             `split_lists`, `image_column`, `caption_columns`, `split_column`, `delimiter`,
             `encoding`, `sidecar_extension` and `sidecar_captions`.
@@ -66,6 +71,19 @@ def load_dataset(
         >>> len(dataset.split("test"))
         100
     """
+    return read_source(
+        source, images, options, need_images, "always" if need_images else "to split"
+    )
+
+
+def read_source(
+    source: PathLike,
+    images: PathLike | None,
+    options: Mapping[str, Any],
+    need_images: bool,
+    comparing: Comparing,
+) -> Dataset:
+    """Do the work of `load_dataset`."""
     chosen = validated(DataOptions, options)
     if source == "demo":
         if images or chosen != DataOptions():
@@ -79,7 +97,7 @@ def load_dataset(
         path = fetch_flickr8k(with_images=need_images and not folder)
     else:
         path = _existing(source, " Data is 'demo', 'flickr8k', a folder or an annotation file.")
-    return _read_dataset(path, folder, chosen, need_images)
+    return _read_dataset(path, folder, chosen, need_images, comparing)
 
 
 def _existing(name: PathLike, hint: str = "") -> Path:
@@ -90,7 +108,7 @@ def _existing(name: PathLike, hint: str = "") -> Path:
 
 
 def _read_dataset(
-    source: Path, images: Path | None, options: DataOptions, need_images: bool
+    source: Path, images: Path | None, options: DataOptions, need_images: bool, comparing: Comparing
 ) -> Dataset:
     annotations = Annotations()
     if source.is_dir():
@@ -110,8 +128,6 @@ def _read_dataset(
     entries = annotations.usable_entries()
     if not entries:
         raise _nothing_usable(source, annotations)
-    make_missing_splits(annotations, entries)
-    _report_suspect_captions(annotations, entries, source, layout)
 
     if images and all(entry.image for entry in entries):
         raise ConfigError(f"The images are inside {source}, so leave out --images.")
@@ -127,6 +143,15 @@ def _read_dataset(
     else:
         if images and not paths:
             raise DataError(f"{images} holds none of the images, such as {entries[0].file_name}.")
+
+    missing = missing_splits(annotations, entries)
+    is_compared = comparing == "always" or (comparing == "to split" and missing)
+    fingerprints = _fingerprints(paths) if is_compared else {}
+    copies = earlier_copies(fingerprints)
+    if missing:
+        hold_out(annotations, entries, missing, fingerprints, copies)
+    report_copies(annotations, copies)
+    _report_suspect_captions(annotations, entries, source, layout)
     examples = tuple(
         Example(entry.id, entry.file_name, paths.get(entry), tuple(entry.captions), entry.split)
         for entry in entries
@@ -139,7 +164,23 @@ def _read_dataset(
         official_splits=annotations.official_splits,
         problems=tuple(annotations.problems),
         notes=tuple(annotations.notes),
+        split_by_content=bool(missing and fingerprints),
     )
+
+
+def _fingerprints(paths: Mapping[Entry, Path]) -> dict[Entry, bytes]:
+    """Return the fingerprint of each readable image, those of the oldest files first."""
+    files = {entry: path for entry, path in paths.items() if not entry.image}
+    found = dict(zip(files, fingerprints_of(list(files.values())), strict=True))
+    if inside := [entry for entry in paths if entry.image]:
+        from keras_caption.data.readers.parquet_file import embedded_fingerprints
+
+        found |= embedded_fingerprints(inside)
+
+    def age(entry: Entry) -> tuple[int, bytes]:
+        return files.get(entry, entry.place.file).stat().st_mtime_ns, found[entry]
+
+    return {entry: found[entry] for entry in sorted(filter(found.get, found), key=age)}
 
 
 def _report_suspect_captions(

@@ -20,6 +20,7 @@ NUMBER_ENDING = r"#((?:[A-Za-z_-]{2,10}#)?\d+)"
 _NUMBERED_NAME = re.compile(rf"(.*{IMAGE_ENDING}(?:\.\d+)?){NUMBER_ENDING}", re.IGNORECASE)
 _NUMBERED_ID = re.compile(rf"([^\s#]+){NUMBER_ENDING}")
 _URL = re.compile(r"\s*(https?|ftp|s3|gs)://\S", re.IGNORECASE)
+_IMAGE_NUMBER = re.compile(r"(?:COCO_[a-z]+\d{4}_)?0*(\d+)", re.IGNORECASE | re.ASCII)
 _LABEL_STUDIO = re.compile(r"/data/(?:upload/(?:\d+/)?(?:[0-9a-f]{8}-)?|local-files/\?d=)")
 
 
@@ -68,6 +69,17 @@ def stem(name: str) -> str:
     return base.rpartition(".")[0] if is_image_name(base) else base
 
 
+def image_number(name: str) -> str | None:
+    """Return the 42 of `42`, `000042.jpg` or `COCO_val2014_000000000042.jpg`."""
+    match = _IMAGE_NUMBER.fullmatch(stem(name))
+    return match[1] if match else None
+
+
+def folder_of(name: str) -> str:
+    """Return the last folder in a name, without case. Empty if it has none."""
+    return base_name(name.rpartition("/")[0]).casefold()
+
+
 def shortest_unique_names(paths: Collection[str]) -> dict[str, str]:
     """Return each path's file name, with only as many folders as tell it from its namesakes."""
     namesakes = defaultdict(list)
@@ -91,20 +103,37 @@ class NameIndex(Generic[T]):
     def __init__(self, entries: Iterable[tuple[str, str, T]]) -> None:
         """Index `entries`, each an id, a file name and the thing to find."""
         self._by_id: dict[str, T] = {}
-        self._by_name: dict[str, T | None] = {}
+        self._by_name: dict[str, tuple[str, T] | None] = {}
+        self._by_number: dict[str, tuple[str, T] | None] = {}
+        self._folders: set[str] = set()
         for image_id, file_name, thing in entries:
             self._by_id[image_id] = thing
+            self._folders.add(folder := folder_of(file_name))
             on_disk = base_name(local_name(file_name))
             for name in {file_name, base_name(file_name), stem(file_name), on_disk}:
-                self._by_name[name] = None if name in self._by_name else thing
+                self._by_name[name] = None if name in self._by_name else (folder, thing)
+            if number := image_number(on_disk):
+                self._by_number[number] = None if number in self._by_number else (folder, thing)
 
     def find(self, name: str) -> T | None:
+        name = clean_name(name)
         # A path may start with folders that the annotations know nothing of.
-        parts = clean_name(name).rsplit("/", _MAX_FOLDERS)
+        parts = name.rsplit("/", _MAX_FOLDERS)
         for start in range(len(parts)):
             tail = "/".join(parts[start:])
+            if tail in self._by_name and (is_image_name(tail) or tail not in self._by_id):
+                return self._unless_elsewhere(self._by_name[tail], name)
             if tail in self._by_id:
                 return self._by_id[tail]
-            if tail in self._by_name:
-                return self._by_name[tail]
-        return self._by_id.get(parts[-1].lstrip("0")) if parts[-1].isdecimal() else None
+        number = image_number(name) or ""
+        # `7.jpg` is a name, which need not belong to the image with the id 7.
+        if number in self._by_id and (stem(name) != number or not is_image_name(name)):
+            return self._by_id[number]
+        return self._unless_elsewhere(self._by_number.get(number), name)
+
+    def _unless_elsewhere(self, found: tuple[str, T] | None, name: str) -> T | None:
+        """Return what was found, unless `name` puts it in another of the data's folders."""
+        if not found:
+            return None
+        (own, thing), asked = found, folder_of(name)
+        return None if own and asked and asked != own and asked in self._folders else thing

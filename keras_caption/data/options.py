@@ -2,13 +2,14 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args
 
 import pydantic
 from pydantic import Field, PositiveInt
 
-from keras_caption.data.dataset import SPLITS, Dataset
+from keras_caption.checksums import checksum
+from keras_caption.data.dataset import SPLITS, Dataset, Example
 from keras_caption.errors import ConfigError, suggestion
 from keras_caption.settings import Settings
 
@@ -115,9 +116,21 @@ def limit_of(limit: Limit, split: str) -> int | None:
     return limit.get(split) if isinstance(limit, dict) else limit
 
 
-def subset(dataset: Dataset, limit: Limit) -> Dataset:
-    """Keep each split's first images, so that a smaller limit gives part of a larger one."""
-    kept = {split: dataset.split(split)[: limit_of(limit, split)] for split in SPLITS}
+def sample(examples: Sequence[Example], size: int | None, first: bool = False) -> list[Example]:
+    """Choose `size` examples by a hash of their names, or else the `first`. They keep their order.
+
+    A smaller sample is part of a larger one, and neither depends on the order of the rows.
+    """
+    if first or size is None:
+        return list(examples[:size])
+    chosen = set(sorted(examples, key=lambda e: checksum(["sample", e.file_name]))[:size])
+    return [example for example in examples if example in chosen]
+
+
+def subset(dataset: Dataset, limit: Limit, first: bool = False) -> Dataset:
+    """Keep a `sample` of each split."""
+    first = first or dataset.format == "demo"  # Its order is random already.
+    kept = {split: sample(dataset.split(split), limit_of(limit, split), first) for split in SPLITS}
     uncut = [split for split in SPLITS if len(kept[split]) == len(dataset.split(split))]
     if len(uncut) == len(SPLITS):
         return dataset

@@ -22,6 +22,11 @@ def announce(dataset: Dataset) -> None:
     for problem in dataset.problems:
         if problem.kind in ("not captions", "missing file"):
             warn(str(problem))
+    if shared := [problem for problem in dataset.problems if problem.kind == "copy in two splits"]:
+        warn(
+            f"{len(shared):,} images of {dataset.name} have a copy in another split, which "
+            f"inflates scores. The first: {shared[0].message}"
+        )
     if dataset.problems:
         kinds = Counter(problem.kind for problem in dataset.problems)
         counts = ", ".join(f"{kind}: {count:,}" for kind, count in kinds.most_common())

@@ -15,12 +15,14 @@ from keras_caption.checksums import checksum
 from keras_caption.contract import CaptionModel
 from keras_caption.data import Dataset, Example
 from keras_caption.data.dataset import annotations_checksum
+from keras_caption.data.identity import fingerprints_of
+from keras_caption.data.options import subset
 from keras_caption.decoding.rules import constraints_for
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.experiments.fine_tuning import Parent, feature_settings
 from keras_caption.experiments.overrides import Overrides, spec_for_instance
-from keras_caption.experiments.run_folder import Run
+from keras_caption.experiments.run_folder import BY_CONTENT, Run
 from keras_caption.experiments.sources import captioned, dataset_of, training_examples
 from keras_caption.experiments.word_vectors import start_embeddings
 from keras_caption.features import FeatureStore, ImportedFeatures
@@ -48,7 +50,7 @@ Tokenized = dict[Example, list[Tokens]]
 class Preparation:
     """Everything that a run needs before its first step. `Experiment` and `compare` both use it.
 
-    Each property is computed once, on first use, from those above it. No image is opened before
+    Each property is computed once, on first use, from those above it. No backbone runs before
     `features`, and no weights are loaded before `inherit_weights`.
 
     Args:
@@ -60,6 +62,7 @@ class Preparation:
         parent: The saved model to fine-tune, if any.
         base_recipe: The recipe, before fine-tuning adjusts it to the data.
         overrides: The Python objects that replace parts of the recipe. Set them before any use.
+        precedent: The run whose images and split to keep: by default `resumed`. Likewise.
         word_vector_coverage: How many words `text.embeddings` has, once a model is built.
     """
 
@@ -74,7 +77,7 @@ class Preparation:
             inherited = self.parent.settings()
             given = given._replace(values=given.values | {"init_from": self.parent.name})
         self.base_recipe = resolve_recipe(given, merged(inherited, saved))
-        self.overrides = Overrides()
+        self.overrides, self.precedent = Overrides(), resumed
         self.word_vector_coverage: dict[str, int] | None = None
         self._given, self._saved, self._holds_out = given, saved, True
         self._has_defaults = given.uses_defaults and not resumed
@@ -84,8 +87,7 @@ class Preparation:
     @cached_property
     def dataset(self) -> Dataset:
         """The recipe's `data`, within `data.limit`."""
-        recipe = self.base_recipe
-        return dataset_of(recipe.data, not recipe.features.file, self.overrides.dataset)
+        return subset(self._whole_dataset, self.base_recipe.data.limit, self._by_name)
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -102,8 +104,12 @@ class Preparation:
         """The training examples with their tokenized captions: of `data`, then of each source."""
         main = Source(source=self.dataset.name), self._tokenized(self._training_examples)
         need_images = not self.recipe.features.file
+        dataset = self.dataset if self._by_name else self._whole_dataset
         return [main] + [
-            (source, self._tokenized(training_examples(source, self.dataset, need_images)))
+            (
+                source,
+                self._tokenized(training_examples(source, dataset, need_images, self._by_name)),
+            )
             for source in self.recipe.sources
         ]
 
@@ -116,6 +122,7 @@ class Preparation:
     def model_spec(self) -> ModelSpec:
         """The model that the recipe and the captions call for."""
         recipe, captions = self.recipe, self._training_captions()
+        parent = self.parent and self.parent.spec
         backbone = None if self._imported else self._backbone()
         shape = backbone.shape if backbone else self._imported and self._imported.shape
         vocabulary, max_length = self._vocabulary(captions), self._max_length(captions)
@@ -129,6 +136,8 @@ class Preparation:
                 "vocabulary": vocabulary,
                 "backbone": backbone,
                 "decoding": self._decoding(captions, vocabulary, max_length),
+                "trained_on": self._trained_on(),
+                "has_unrecorded_images": bool(parent and parent.has_unrecorded_images),
             },
         )
         if self.parent:
@@ -188,7 +197,7 @@ class Preparation:
 
     def identity(self, with_features: bool = False) -> dict[str, Any]:
         """Return what a resumed run must find unchanged, wherever its files now lie."""
-        identity = self.dataset.identity()
+        identity = self.dataset.identity() | ({} if self._by_name else BY_CONTENT)
         for number, (_, examples) in enumerate(self.training[1:]):
             identity[f"sources.{number} checksum"] = annotations_checksum(examples)
         if with_features:
@@ -202,7 +211,8 @@ class Preparation:
         """Return a preparation that also trains on the validation and test examples."""
         whole = copy.copy(self)
         whole._holds_out = False
-        for name in vars(self).keys() & vars(Preparation).keys() - {"dataset", "recipe"}:
+        kept = {"_whole_dataset", "dataset", "recipe"}
+        for name in vars(self).keys() & vars(Preparation).keys() - kept:
             delattr(whole, name)  # A cached property.
         return whole
 
@@ -214,6 +224,22 @@ class Preparation:
                 f"text.max_length is {length}, but the saved model takes {parent.spec.max_length} "
                 "tokens and cannot shrink. For shorter captions, set decoding.max_length."
             )
+
+    @cached_property
+    def _by_name(self) -> bool:
+        return bool(self.precedent and self.precedent.selects_by_name)
+
+    @cached_property
+    def _whole_dataset(self) -> Dataset:
+        recipe, given = self.base_recipe, self.overrides.dataset
+        dataset = dataset_of(recipe.data, not recipe.features.file, given, self._by_name)
+        if self.precedent and dataset.split_by_content:
+            return self.precedent.with_saved_split(dataset)
+        return dataset
+
+    def _trained_on(self) -> set[bytes]:
+        own = fingerprints_of([example.path for example in self._training_of(is_text=False)])
+        return {*filter(None, own), *(self.parent.spec.trained_on if self.parent else ())}
 
     @cached_property
     def _training_examples(self) -> list[Example]:

@@ -1,6 +1,7 @@
 """A run's folder: its files, and whether it can be resumed. Reading one needs no TensorFlow."""
 
 import csv
+import dataclasses
 import hashlib
 import io
 import itertools
@@ -10,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from keras_caption.data import Dataset
 from keras_caption.errors import ConfigError, DataError, StorageError, reported_as
 from keras_caption.files import check_format_version, is_ours, write_json, write_text, writing_to
 from keras_caption.progress import note, warn
@@ -17,7 +19,7 @@ from keras_caption.recipes.recipe import Recipe
 from keras_caption.recipes.yaml_files import dump_yaml, read_yaml
 from keras_caption.reports.figure_files import FOLDER, RUN_FIGURES, remove_figures
 from keras_caption.settings import validated
-from keras_caption.text_files import read_json
+from keras_caption.text_files import read_json, read_text
 from keras_caption.versions import versions
 
 if TYPE_CHECKING:
@@ -40,6 +42,8 @@ RUN_FILES = (
     *("config.yaml", "inputs.json"),
 )
 SPLIT_LIST = re.compile(r"splits(-\d+)?/\w+\.txt")
+# In `inputs.json`, of the runs that choose their images by content.
+BY_CONTENT = {"images chosen by": "content"}
 LOGS = "tensorboard/events.out.tfevents.*"
 # Places may change, because what lies there is compared instead. A refit changes no other file.
 FREE_TO_CHANGE = re.compile(
@@ -118,6 +122,28 @@ class Run:
                 {key: kinds.get(key, float)(cell) if cell else None for key, cell in row.items()}
                 for row in rows
             ]
+
+    @property
+    def selects_by_name(self) -> bool:
+        """Whether an earlier release began it, whose choice of images it must keep.
+
+        Those split by a hash of the ids, limited to the first rows, and compared sources by name.
+        """
+        is_recorded = (self.path / "inputs.json").exists()
+        return is_recorded and not BY_CONTENT.items() <= self.read("inputs.json").items()
+
+    def with_saved_split(self, dataset: Dataset) -> Dataset:
+        """Put images where the run's lists have them. Moving files can reorder copies by age."""
+        splits = {
+            image_id: path.stem
+            for name, checksum in self._recorded_lists().items()
+            if (path := self.path / name).is_file() and _checksum(path.read_bytes()) == checksum
+            for image_id in read_text(path).split("\n")
+        }
+        examples = (
+            dataclasses.replace(e, split=splits.get(e.id, e.split)) for e in dataset.examples
+        )
+        return dataclasses.replace(dataset, examples=tuple(examples))
 
     def figures(self) -> dict[str, "Figure"]:
         """Draw the learning curves.

@@ -1,22 +1,35 @@
 """Read the data sets that a recipe names."""
 
 import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
-from keras_caption.data import DataOptions, Dataset, Example, load_dataset
-from keras_caption.data.options import limit_of, subset
+from keras_caption.data import DataOptions, Dataset, Example
+from keras_caption.data.identity import are_among, fingerprints_of
+from keras_caption.data.loading import Comparing, read_source
+from keras_caption.data.names import IMAGE_ENDING, image_number, stem
+from keras_caption.data.options import limit_of, sample, subset
+from keras_caption.data.readers import is_json
 from keras_caption.data.summary import announce
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.progress import note
 from keras_caption.recipes.recipe import IN_MEMORY, Data, Source
 from keras_caption.text import tokenize
+from keras_caption.text.markers import without_markers
 from keras_caption.text_files import read_text
 
 TEXT_SPLIT = "text"
 
 
-def dataset_of(data: Data, need_images: bool = True, given: Dataset | None = None) -> Dataset:
-    """Return the data set that `data` names, or the one `given` in Python, within `data.limit`."""
+def dataset_of(
+    data: Data, need_images: bool = True, given: Dataset | None = None, by_name: bool = False
+) -> Dataset:
+    """Return the data set that `data` names, or the one `given` in Python, before `data.limit`.
+
+    Here and below, `by_name` chooses images as a run does for which `Run.selects_by_name` holds.
+    """
     options = data.model_dump(include=set(DataOptions.model_fields), exclude_none=True)
     if given and (unused := [*options, *["images"] * bool(data.images)]):
         raise ConfigError(f"A Dataset is read already, so it takes no data.{unused[0]}.")
@@ -25,9 +38,10 @@ def dataset_of(data: Data, need_images: bool = True, given: Dataset | None = Non
             f"This recipe's data, '{data.source.removeprefix(IN_MEMORY)}', was a Dataset in "
             "memory. Give it to Experiment again."
         )
-    dataset = given or load_dataset(data.source, data.images, need_images=need_images, **options)
+    comparing: Comparing = "never" if by_name else "always" if need_images else "to split"
+    dataset = given or read_source(data.source, data.images, options, need_images, comparing)
     announce(dataset)
-    return subset(dataset, data.limit)
+    return dataset
 
 
 def captioned(dataset: Dataset, split: str) -> list[Example]:
@@ -40,17 +54,20 @@ def captioned(dataset: Dataset, split: str) -> list[Example]:
     return examples
 
 
-def training_examples(source: Source, main: Dataset, need_images: bool) -> list[Example]:
+def training_examples(
+    source: Source, main: Dataset, need_images: bool, by_name: bool = False
+) -> list[Example]:
     """Return a further source's training split, less what `main` holds out.
 
     Text gets a split of its own, so that it never equals the same captions with their image.
     """
     if source.lines:
-        examples = _lines(source)
+        examples = sample(_lines(source, by_name), limit_of(source.limit, "train"), by_name)
     else:
-        examples = captioned(dataset_of(source, need_images and not source.text_only), "train")
-    held_out = {Path(e.file_name).stem: e for e in main.examples if e.split != "train"}
-    kept = [e for e in examples if not _is_same(e, held_out.get(Path(e.file_name).stem))]
+        dataset = dataset_of(source, need_images and not source.text_only, by_name=by_name)
+        examples = captioned(subset(dataset, source.limit, by_name), "train")
+    held_out = [example for example in main.examples if example.split != "train"]
+    kept = (_without_namesakes if by_name else _without_copies)(examples, held_out)
     if len(kept) < len(examples):
         dropped = len(examples) - len(kept)
         note(f"{source.source}: leaving out {dropped:,} images that {main.name} holds out")
@@ -61,15 +78,51 @@ def training_examples(source: Source, main: Dataset, need_images: bool) -> list[
     return kept
 
 
-def _lines(source: Source) -> list[Example]:
-    lines = read_text(Path(source.source).expanduser(), source.encoding).split("\n")
-    numbered = [(f"line {n}", line) for n, line in enumerate(map(str.strip, lines), 1) if line]
-    kept = numbered[: limit_of(source.limit, "train")]
-    return [Example(name, name, None, (line,), "train") for name, line in kept]
+def _lines(source: Source, by_name: bool) -> list[Example]:
+    path = Path(source.source).expanduser()
+    text = read_text(path, source.encoding)
+    lines = {
+        f"line {n}": line for n, line in enumerate(map(str.strip, text.split("\n")), 1) if line
+    }
+    captions = list(lines.values())
+    if not by_name:
+        named = sum(bool(re.search(IMAGE_ENDING, line, re.IGNORECASE)) for line in captions)
+        if is_json(text, path) or {".csv", ".tsv"} & {*path.suffixes} or 2 * named > len(lines):
+            raise DataError(
+                f"{path} is a table or JSON, so its lines are not captions. If it names images, "
+                "give text_only: true in place of lines: true. Otherwise save the captions alone "
+                "in a .txt file."
+            )
+        captions, _ = without_markers(captions)
+    pairs = zip(lines, captions, strict=True)
+    return [Example(name, name, None, (caption,), "train") for name, caption in pairs]
+
+
+def _without_copies(examples: Sequence[Example], held_out: Sequence[Example]) -> list[Example]:
+    """Leave out what looks like a held-out image or, since text has no look, is named like one."""
+    namesakes = defaultdict(list)
+    for example in held_out:
+        namesakes[_plain_name(example)].append(example)
+    fingerprints = fingerprints_of([example.path for example in examples])
+    theirs = fingerprints_of([example.path for example in held_out]) if any(fingerprints) else []
+    return [
+        example
+        for example, is_copy in zip(examples, are_among(fingerprints, theirs), strict=True)
+        if not is_copy and not any(_is_same(example, e) for e in namesakes[_plain_name(example)])
+    ]
+
+
+def _without_namesakes(examples: Sequence[Example], held_out: Sequence[Example]) -> list[Example]:
+    by_stem = {Path(example.file_name).stem: example for example in held_out}
+    return [e for e in examples if not _is_same(e, by_stem.get(Path(e.file_name).stem))]
+
+
+def _plain_name(example: Example) -> str:
+    return image_number(example.file_name) or stem(example.file_name)
 
 
 def _is_same(example: Example, namesake: Example | None) -> bool:
-    """Return a name alone does not make two examples one image: any data set can have a 1.jpg."""
+    """Return True if namesakes share a caption or their file. Any data set can have a 1.jpg."""
     if namesake is None:
         return False
     ours, theirs = ({tuple(tokenize(c)) for c in each.captions} for each in (example, namesake))

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from keras_caption.backbones import BackboneSpec, load_backbone
-from keras_caption.checksums import memoized, sha256
+from keras_caption.checksums import sha256
 from keras_caption.data.dataset import Example
+from keras_caption.data.identity import identify
 from keras_caption.errors import DataError, ImageError
 from keras_caption.features import CachedFeatures, FeatureCache, FeatureStore
 from keras_caption.features.cache import View
@@ -61,17 +62,15 @@ def extract_features(
 
 def _find_images(examples: Sequence[Example]) -> tuple[dict[Path, str], dict[str, str]]:
     """Return each readable image's checksum, and a message for each other example."""
-    checksums, failures = {}, {}
-    with memoized("images") as checksum_of:
-        for example in progress_bar("Checking images", len(examples), "image", iterable=examples):
-            if example.path is None:
-                failures[example.id] = f"{example.file_name} was not found."
-            else:
-                try:
-                    checksums[example.path] = checksum_of(example.path)
-                except (OSError, ValueError) as error:
-                    reason = getattr(error, "strerror", None) or error
-                    failures[example.id] = f"Cannot read {example.path}: {reason}."
+    identities, reasons = identify(example.path for example in examples)
+    checksums = {e.path: identities[e.path].checksum for e in examples if e.path in identities}
+    failures = {
+        example.id: f"Cannot read {example.path}: {reasons[example.path]}."
+        if example.path
+        else f"{example.file_name} was not found."
+        for example in examples
+        if example.path not in identities
+    }
     if failures and not checksums:
         raise DataError(
             f"None of the {len(examples):,} images can be opened. {next(iter(failures.values()))} "

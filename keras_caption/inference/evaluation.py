@@ -1,6 +1,6 @@
 """Score a model or given captions on a split. Scoring given captions needs no TensorFlow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_caption.data import SPLITS, Dataset, Example
+from keras_caption.data.identity import are_among, fingerprints_of
 from keras_caption.errors import DataError, ImageError
 from keras_caption.features import FeatureStore
 from keras_caption.inference.backend import Backend
@@ -81,7 +82,10 @@ def evaluate_predictions(
     captions: dict[Example, str] = {}
     for image_id, caption in predictions.items():
         if (example := dataset.find(image_id)) is None:
-            raise DataError(f"The predictions name '{image_id}', which is not in {dataset.name}.")
+            raise DataError(
+                f"The predictions name '{image_id}', which is not in {dataset.name}, "
+                "or fits several of its images."
+            )
         if example in captions:
             raise DataError(f"The predictions name {example.file_name} twice.")
         captions[example] = caption
@@ -137,7 +141,28 @@ def evaluate_model(
         dataset, split, [*captions], [*captions.values()], decoding, metrics, mode, matcher
     )
     evaluation.failures.update(failures)
+    for message in _leaks(backend, dataset, evaluation.examples):
+        evaluation.scores.warnings.append(message)
+        warn(f"{split}: {message}")
     return evaluation
+
+
+def _leaks(backend: Backend, dataset: Dataset, examples: Sequence[Example]) -> Iterator[str]:
+    """Yield a warning for each reason to think that the model has learned from `examples`."""
+    specs = getattr(backend, "model_specs", ())
+    if trained_on := [fingerprint for spec in specs for fingerprint in spec.trained_on]:
+        fingerprints = fingerprints_of([example.path for example in examples])
+        if seen := sum(are_among(fingerprints, trained_on)):
+            yield (
+                f"The model was trained on {seen:,} of these {len(examples):,} images, or on "
+                "copies of them, so the scores are too high."
+            )
+    if dataset.split_by_content and any(spec.has_unrecorded_images for spec in specs):
+        yield (
+            "The model or its parent comes from an earlier release, which split data differently. "
+            "If it was trained on this data, the scores are too high: give the splits folder of "
+            "its run with --split-lists."
+        )
 
 
 def match_metrics_in(metrics: Sequence[str] | None) -> list[str]:

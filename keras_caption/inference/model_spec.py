@@ -1,5 +1,6 @@
 """The description of a model, from which it is built and with which it is saved."""
 
+import base64
 import json
 import math
 import zipfile
@@ -11,6 +12,7 @@ import pydantic
 from pydantic import Field
 
 from keras_caption.backbones import BackboneSpec
+from keras_caption.data.identity import FINGERPRINT_BYTES
 from keras_caption.decoding.settings import Decoding
 from keras_caption.files import atomic_path
 from keras_caption.settings import Settings
@@ -19,7 +21,7 @@ from keras_caption.text import Vocabulary
 if TYPE_CHECKING:
     from keras_caption.contract import CaptionModel
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # The member of a `.keras` archive that holds the spec.
 MEMBER = "keras_caption.json"
 # Bounds on the sizes that a damaged file may state.
@@ -30,6 +32,23 @@ StoredVocabulary = Annotated[
     pydantic.InstanceOf[Vocabulary],
     pydantic.BeforeValidator(lambda v: v if isinstance(v, Vocabulary) else Vocabulary.from_dict(v)),
     pydantic.PlainSerializer(Vocabulary.to_dict),
+]
+
+
+def _unpacked(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    packed = base64.b64decode(value, validate=True)
+    if len(packed) % FINGERPRINT_BYTES:
+        raise ValueError("the fingerprints are cut short.")
+    return {packed[at : at + FINGERPRINT_BYTES] for at in range(0, len(packed), FINGERPRINT_BYTES)}
+
+
+# Sorted, so that not even the order of the data shows.
+Fingerprints = Annotated[
+    frozenset[bytes],
+    pydantic.BeforeValidator(_unpacked),
+    pydantic.PlainSerializer(lambda each: base64.b64encode(b"".join(sorted(each))).decode()),
 ]
 
 
@@ -44,6 +63,8 @@ class ModelSpec(Settings):
         vocabulary: Its words.
         backbone: Its backbone and preprocessing. None for a model trained on imported features.
         decoding: Its default decoding settings.
+        trained_on: The fingerprints of the images that it and its parents trained on.
+        has_unrecorded_images: True if it or a parent is of format 3 or earlier, which has none.
     """
 
     name: str
@@ -53,6 +74,8 @@ class ModelSpec(Settings):
     vocabulary: StoredVocabulary
     backbone: BackboneSpec | None
     decoding: Decoding
+    trained_on: Fingerprints = Field(default=frozenset(), repr=False)
+    has_unrecorded_images: bool = True
 
     @pydantic.model_validator(mode="after")
     def _has_sane_sizes(self) -> Self:

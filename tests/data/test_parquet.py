@@ -289,7 +289,7 @@ def test_pictures_are_unpacked_once_when_needed_and_mended(file_of, cache, monke
 
     listed.examples[0].path.write_bytes(b"")
     listed.examples[1].path.unlink()
-    (record,) = cache.rglob("*.json")
+    (record,) = (memo for memo in cache.rglob("*.json") if "identities" not in memo.name)
     record.write_text("[[")
     assert set(contents(kc.load_dataset(file))) == {RED, BLUE}
     file.write_bytes(parquet([row(GREEN, "green.png"), row(BLUE)]))

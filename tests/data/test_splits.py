@@ -1,6 +1,6 @@
 import pytest
 
-from keras_caption.data import SPLITS, load_dataset, splits, write_split_lists
+from keras_caption.data import SPLITS, holding_out, load_dataset, splits, write_split_lists
 from keras_caption.errors import DataError, StorageError
 
 
@@ -32,7 +32,7 @@ def test_an_image_keeps_its_split_when_others_come_and_go(file_of):
 
 
 def test_held_out_splits_stop_growing(file_of, monkeypatch):
-    monkeypatch.setattr(splits, "MAX_HELD_OUT", 5)
+    monkeypatch.setattr(holding_out, "MAX_HELD_OUT", 5)
     dataset = load_dataset(file_of(table(range(200))))
     assert [len(dataset.split(split)) for split in SPLITS] == [190, 5, 5]
 

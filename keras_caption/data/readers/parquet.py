@@ -47,7 +47,6 @@ def read_parquet(
         places = list(table.add_rows(names, annotations))
         if need_images and table.inside:
             unpack(table.file, table.inside, table.images, places)
-    _report_twins(names, annotations)
 
 
 class _Table:
@@ -152,12 +151,3 @@ def _names(images: Sequence[EmbeddedImage], annotations: Annotations) -> dict[Em
             name = f"{image.digest[:16]}-{base_name(name)}"
         names[image] = name
     return names
-
-
-def _report_twins(names: dict[EmbeddedImage, str], annotations: Annotations) -> None:
-    """Report one image under two names, which inflates a score if it spans two splits."""
-    first: dict[str, str] = {}
-    for digest, name in dict.fromkeys((image.digest, name) for image, name in names.items()):
-        if first.setdefault(digest, name) != name and (entry := annotations.entries.get(name)):
-            message = f"{name} is the same image as {first[digest]}; read as two images."
-            annotations.report("duplicate image", entry.place, message)

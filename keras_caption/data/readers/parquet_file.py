@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from keras_caption.checksums import checksum, memoized
+from keras_caption.data.annotations import Entry
+from keras_caption.data.identity import fingerprint
 from keras_caption.data.names import base_name, clean_name
 from keras_caption.errors import DataError
 from keras_caption.files import cache_root, draft_folder, writing_to
@@ -123,6 +125,25 @@ def list_images(file: ParquetFile, column: str) -> list[EmbeddedImage]:
 
     with memoized(f"parquet-{checksum([str(file.path.resolve()), column])}", read) as rows_of:
         return [EmbeddedImage(*row) for row in rows_of(file.path)]
+
+
+def embedded_fingerprints(entries: Sequence[Entry]) -> dict[Entry, bytes]:
+    """Return the fingerprints of images inside Parquet files, whether they are unpacked or not."""
+
+    def read(path: Path) -> dict[str, str]:
+        file = ParquetFile(path)
+        return {
+            _digest(content): fingerprint(content).hex()
+            for column in file.binary_columns
+            for content, _ in _with_progress("Checking", file, column)
+        }
+
+    by_digest: dict[str, str] = {}
+    for path in dict.fromkeys(entry.place.file for entry in entries):
+        with memoized(f"parquet-identities-1-{checksum(str(path.resolve()))}", read) as lookup:
+            by_digest |= lookup(path)
+    digests = {entry: entry.image.name.partition("-")[0] for entry in entries if entry.image}
+    return {entry: bytes.fromhex(by_digest.get(digest, "")) for entry, digest in digests.items()}
 
 
 def unpack(
