@@ -28,25 +28,12 @@ from keras_caption.images import load_image
 # A share of the side, a format and a quality.
 COPIES = [(1, "JPEG", 90), (1, "JPEG", 40), (1, "PNG", 0), (1, "WEBP", 75)]
 COPIES += [(0.5, "JPEG", 75), (0.25, "JPEG", 75), (2, "JPEG", 75)]
-# All that `train` does before its first step. The second form compares no content, as a run of an
-# earlier release does not, and takes the checksums that the feature cache needs in any case.
-PREPARE = """
-import sys
-from keras_caption.experiments import preparation as module
-from keras_caption.recipes.resolving import read_given
-values = {"model": "lstnet", "data.source": sys.argv[1], "features.backbone": "patches"}
-preparation = module.Preparation(read_given(None, values | {"features.grid": 2}))
-if sys.argv[2] == "without":
-    module.Preparation._by_name = True
-    module.fingerprints_of = lambda paths: []
-preparation.build_model(), preparation.identity(with_features=True), preparation.corpus("train")
-"""
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
+    began = time.process_time()
     work()
-    return time.process_time() - start
+    return time.process_time() - began
 
 
 def process_seconds(*arguments: object) -> float:
@@ -94,23 +81,53 @@ def write_images(folder: Path, count: int) -> None:
 
 
 def scale(args: argparse.Namespace) -> None:
-    """Time whole processes, first with an empty cache and then with a full one."""
+    """Time whole processes: `inspect` with an empty cache and a full one, and a cached start."""
     for count in args.sizes:
         with tempfile.TemporaryDirectory() as temporary:
             os.environ["KERAS_CAPTION_CACHE"] = str(Path(temporary, "cache"))
             write_images(folder := Path(temporary, "images"), count)
             inspect = [process_seconds("-m", "keras_caption", "inspect", folder) for _ in range(2)]
             print(f"{count:,} images: inspect {inspect[0]:.1f} s, again {inspect[1]:.1f} s")
-            first = process_seconds("-m", "keras_caption", "extract", "--data", folder, *PATCHES)
-            cached = [process_seconds("-c", PREPARE, folder, form) for form in ("with", "without")]
-            print(
-                f"  extract {first:.1f} s; a cached start {cached[0]:.1f} s, and {cached[1]:.1f} s "
-                f"without identity ({cached[0] / cached[1] - 1:+.1%})",
-                flush=True,
-            )
+            subprocess.run([sys.executable, __file__, "start", folder], check=True)
 
 
-PATCHES = ("--backbone", "patches", "--grid", 2)
+def start(args: argparse.Namespace) -> None:
+    """Do all that `train` does before its first step, and time the part that identity adds."""
+    from keras_caption.backbones import resolve_backbone
+    from keras_caption.data import loading
+    from keras_caption.experiments import preparation
+    from keras_caption.features.cache import FeatureCache, View
+    from keras_caption.files import cache_root
+    from keras_caption.recipes.resolving import read_given
+
+    spec, added = resolve_backbone("patches", 2), []
+
+    def fill_cache() -> None:
+        identities, _ = identity.identify(Path(args.data).glob("*.jpg"))
+        views = [View(each.checksum, False) for each in identities.values()]
+        cache = FeatureCache(cache_root() / "features" / f"{spec.fingerprint}-float32", spec.shape)
+        with cache.writing():
+            cache.append(views, np.zeros((len(views), *spec.shape), np.float16))
+
+    def timed(function: Callable[..., object]) -> Callable[..., object]:
+        def call(*arguments: object) -> object:
+            began, result = time.process_time(), function(*arguments)
+            added.append(time.process_time() - began)
+            return result
+
+        return call
+
+    filling = seconds(fill_cache)
+    for name in ("_fingerprints", "earlier_copies", "hold_out", "report_copies"):
+        setattr(loading, name, timed(getattr(loading, name)))
+    preparation.fingerprints_of = timed(preparation.fingerprints_of)
+    values = {"model": "lstnet", "data.source": args.data, "features.backbone": "patches"}
+    run = preparation.Preparation(read_given(None, values | {"features.grid": 2}))
+    run.build_model(), run.identity(with_features=True), run.corpus("train"), run.corpus("val")
+    whole, ours = time.process_time() - filling, sum(added)
+    print(
+        f"  a cached start {whole:.1f} s; identity adds {ours:.2f} s, {ours / (whole - ours):.1%}"
+    )
 
 
 def extraction(args: argparse.Namespace) -> None:
@@ -133,14 +150,15 @@ def extraction(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
+    measures = {each.__name__: each for each in (matches, scale, start, extraction)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["matches", "scale", "extraction"])
+    parser.add_argument("measure", choices=measures)
     parser.add_argument("data", nargs="?", default="flickr8k")
     parser.add_argument("--images", type=int, default=200, help="how many to copy or extract")
     parser.add_argument("--sizes", type=int, nargs="+", default=[5000, 50_000])
     parser.add_argument("--backbone", default="resnet50")
     args = parser.parse_args()
-    {"matches": matches, "scale": scale, "extraction": extraction}[args.measure](args)
+    measures[args.measure](args)
 
 
 if __name__ == "__main__":

@@ -63,6 +63,11 @@ def hold_out(
             message = f"{entry.file_name} looks like images of two splits; left out."
             annotations.report("image in no split", entry.place, message)
 
+    if len(draws) <= len(splits) < len(pool):
+        annotations.note(
+            "The images all look alike, so too few can be held out. If they do differ, "
+            "state their splits in a split column or with --split-lists."
+        )
     annotations.official_splits = False
     by = f"a hash of each image's {'content' if fingerprints else 'id'}"
     annotations.note(

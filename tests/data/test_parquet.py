@@ -307,7 +307,8 @@ def test_memory_does_not_grow_with_a_row_group(tmp_path):
     table = pa.table({"image": pictures, "caption": ["a b"] * 400})
     pq.write_table(table, tmp_path / "d.parquet", write_batch_size=10, compression="none")
     script = (
-        "import sys, tracemalloc, pyarrow.parquet, keras_caption.data as data; tracemalloc.start();"
+        "import sys, tracemalloc, pyarrow.parquet, PIL.Image, keras_caption.data as data;"
+        "PIL.Image.init(); tracemalloc.start();"
         "print(len(data.load_dataset(sys.argv[1]).examples));"
         "print(pyarrow.default_memory_pool().max_memory() + tracemalloc.get_traced_memory()[1])"
     )

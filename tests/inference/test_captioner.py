@@ -163,7 +163,7 @@ def described(**changes):
 @pytest.mark.parametrize(
     ("member", "change", "message"),
     [
-        (MEMBER, described(format_version=4), "format 4.*Upgrade"),
+        (MEMBER, described(format_version=5), "format 5.*Upgrade"),
         (MEMBER, described(name="os.system"), "Unknown model 'os.system'.*--plugin"),
         (MEMBER, described(architecture={"width": 3}), "weights do not fit"),
         (MEMBER, described(vocabulary=None), "vocabulary is damaged"),
