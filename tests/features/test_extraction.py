@@ -1,4 +1,3 @@
-import dataclasses
 import shutil
 import tempfile
 from pathlib import Path
@@ -122,7 +121,7 @@ def test_an_image_that_changes_during_extraction_is_not_cached(backbone, tmp_pat
 
 def test_another_backbone_or_precision_has_its_own_features(backbone, tmp_path):
     examples = draw(tmp_path, 1)
-    other = dataclasses.replace(SPEC, checksum="other")
+    other = SPEC.model_copy(update={"checksum": "other"})
     choices = [(SPEC, "float32"), (SPEC, "bfloat16"), (other, "float32")]
     identities = {extract_features(examples, *choice)[0].identity for choice in choices}
     assert len(identities) == backbone.views == 3
@@ -176,7 +175,12 @@ def captioned(tmp_path_factory):
 # The folder's name is the one that the first release gave it.
 FOLDER = "features/patches-03924f79cbff0f4c-float32"
 LIKE_OURS = [f"{FOLDER}/{name}" for name in ("manifest.json", "index.bin", "rows-00000.f16")]
-OTHERS = ["checksums/images.json", "checksums/.draft-1", f"{FOLDER}/notes.txt", "features/a.npy"]
+OTHERS = [
+    "checksums/identities-1.json",
+    "checksums/.draft-1",
+    f"{FOLDER}/notes.txt",
+    "features/a.npy",
+]
 CONTENTS = st.sampled_from([b"{}", b'{"format": 1}', b'{"a.jpg": ["md5", "00"]}']) | st.binary()
 
 
