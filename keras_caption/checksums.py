@@ -1,6 +1,7 @@
 """Checksums, and a memo that spares computing anything twice from an unchanged file."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import time
@@ -26,6 +27,12 @@ def checksum(value: Any, length: int = 12) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:length]
 
 
+@functools.lru_cache(maxsize=1)
+def _parsed(memo: bytes) -> dict[str, Any]:
+    """Parse a memo. A run opens that of its images several times in a row."""
+    return dict(json.loads(memo))
+
+
 @contextlib.contextmanager
 def memoized(name: str, compute: Callable[[Path], Any] = sha256) -> Iterator[Callable[[Path], Any]]:
     """Yield `compute` with its results shared between runs. Losing them costs only time.
@@ -38,7 +45,7 @@ def memoized(name: str, compute: Callable[[Path], Any] = sha256) -> Iterator[Cal
     """
     memo, stored = cache_root() / "checksums" / f"{name}.json", {}
     with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
-        stored = dict(json.loads(memo.read_bytes()))
+        stored = _parsed(memo.read_bytes())
     known = dict(stored)
 
     def lookup(path: Path) -> Any:

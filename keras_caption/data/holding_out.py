@@ -1,8 +1,9 @@
 """The automatic split, and the copies of an image that bear on any split."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 
 from keras_caption.data.annotations import Annotations, Entry
 from keras_caption.data.dataset import SPLITS
@@ -23,11 +24,21 @@ def missing_splits(annotations: Annotations, entries: list[Entry]) -> tuple[str,
     return ()
 
 
-def earlier_copies(fingerprints: Mapping[Entry, bytes]) -> dict[Entry, list[Entry]]:
-    """Map each image to those before it that show the same photograph, if there are any."""
-    near, copies = similar(fingerprints.values()), {}
+def earlier_copies(
+    fingerprints: Mapping[Entry, bytes], paths: Mapping[Entry, Path]
+) -> dict[Entry, list[Entry]]:
+    """Map each copy to the older files that show the same photograph, the oldest copy first."""
+    near, counts = similar(fingerprints.values()), Counter(fingerprints.values())
+
+    def age(entry: Entry) -> tuple[int, bytes]:
+        file = entry.place.file if entry.image else paths[entry]
+        return file.stat().st_mtime_ns, fingerprints[entry]
+
+    repeated = (entry for entry, own in fingerprints.items() if own in near or counts[own] > 1)
     seen: dict[bytes, dict[str | None, Entry]] = defaultdict(dict)
-    for entry, own in fingerprints.items():
+    copies = {}
+    for entry in sorted(repeated, key=age):
+        own = fingerprints[entry]
         matches = [own, *sorted(near.get(own, ()))]
         if found := [other for each in matches for other in seen[each].values()]:
             copies[entry] = found

@@ -31,7 +31,7 @@ MAX_BITS, MAX_COLOR_LEVELS = 24, 8
 # With less contrast than this, the bits of a pHash are rounding noise.
 MIN_CONTRAST = 4
 COARSE_SIDE = 6
-_FILES_PER_TASK = 64
+_FILES_PER_TASK = 256
 
 
 class Identity(NamedTuple):
@@ -70,7 +70,8 @@ def identify(paths: Iterable[Path | None]) -> tuple[dict[Path, Identity], dict[P
 def fingerprints_of(paths: Sequence[Path | None]) -> list[bytes]:
     """Return a fingerprint for each path. It is empty where there is no readable image."""
     identities, _ = identify(paths)
-    return [identities[path].fingerprint if path in identities else b"" for path in paths]
+    found = (path and identities.get(path) for path in paths)
+    return [identity.fingerprint if identity else b"" for identity in found]
 
 
 def _read(path: Path) -> tuple[str, str]:
@@ -112,11 +113,12 @@ def similar(fingerprints: Iterable[bytes]) -> dict[bytes, set[bytes]]:
     """Map each fingerprint that has near matches to them. Equal ones count as one."""
     distinct = list(set(fingerprints) - {b""})
     rows = np.frombuffer(b"".join(distinct), np.uint8).reshape(-1, FINGERPRINT_BYTES)
-    hashes, colors = rows[:, :HASH_BYTES].copy(), rows[:, HASH_BYTES:].astype(np.int16)
+    hashes, colors = rows[:, :HASH_BYTES].copy(), rows[:, HASH_BYTES:].T.astype(np.int16)
     matches: dict[bytes, set[bytes]] = {}
     for left, right in _candidates(hashes):
-        is_near = np.abs(colors[left] - colors[right]).max(axis=1) <= MAX_COLOR_LEVELS
-        left, right = left[is_near], right[is_near]
+        for levels in colors:  # One at a time, since each leaves far fewer pairs for the next.
+            is_near = np.abs(levels[left] - levels[right]) <= MAX_COLOR_LEVELS
+            left, right = left[is_near], right[is_near]
         is_near = np.unpackbits(hashes[left] ^ hashes[right], axis=1).sum(axis=1) <= MAX_BITS
         for one, other in zip(left[is_near].tolist(), right[is_near].tolist(), strict=True):
             matches.setdefault(distinct[one], set()).add(distinct[other])

@@ -147,7 +147,7 @@ def _read_dataset(
     missing = missing_splits(annotations, entries)
     is_compared = comparing == "always" or (comparing == "to split" and missing)
     fingerprints = _fingerprints(paths) if is_compared else {}
-    copies = earlier_copies(fingerprints)
+    copies = earlier_copies(fingerprints, paths)
     if missing:
         hold_out(annotations, entries, missing, fingerprints, copies)
     report_copies(annotations, copies)
@@ -169,18 +169,14 @@ def _read_dataset(
 
 
 def _fingerprints(paths: Mapping[Entry, Path]) -> dict[Entry, bytes]:
-    """Return the fingerprint of each readable image, those of the oldest files first."""
+    """Return the fingerprint of each readable image."""
     files = {entry: path for entry, path in paths.items() if not entry.image}
     found = dict(zip(files, fingerprints_of(list(files.values())), strict=True))
     if inside := [entry for entry in paths if entry.image]:
         from keras_caption.data.readers.parquet_file import embedded_fingerprints
 
         found |= embedded_fingerprints(inside)
-
-    def age(entry: Entry) -> tuple[int, bytes]:
-        return files.get(entry, entry.place.file).stat().st_mtime_ns, found[entry]
-
-    return {entry: found[entry] for entry in sorted(filter(found.get, found), key=age)}
+    return {entry: fingerprint for entry, fingerprint in found.items() if fingerprint}
 
 
 def _report_suspect_captions(
