@@ -294,7 +294,7 @@ def test_pictures_are_unpacked_once_when_needed_and_mended(file_of, cache, monke
 
     listed.examples[0].path.write_bytes(b"")
     listed.examples[1].path.unlink()
-    (record,) = cache.rglob("*.json")
+    (record,) = (memo for memo in cache.rglob("*.json") if "identities" not in memo.name)
     record.write_text("[[")
     assert set(contents(kc.load_dataset(file))) == {RED, BLUE}
     file.write_bytes(parquet([row(GREEN, "green.png"), row(BLUE)]))
@@ -312,7 +312,8 @@ def test_memory_does_not_grow_with_a_row_group(tmp_path):
     table = pa.table({"image": pictures, "caption": ["a b"] * 400})
     pq.write_table(table, tmp_path / "d.parquet", write_batch_size=10, compression="none")
     script = (
-        "import sys, tracemalloc, pyarrow.parquet, keras_caption.data as data; tracemalloc.start();"
+        "import sys, tracemalloc, pyarrow.parquet, PIL.Image, keras_caption.data as data;"
+        "PIL.Image.init(); tracemalloc.start();"
         "print(len(data.load_dataset(sys.argv[1]).examples));"
         "print(pyarrow.default_memory_pool().max_memory() + tracemalloc.get_traced_memory()[1])"
     )
