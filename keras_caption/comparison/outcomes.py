@@ -1,6 +1,7 @@
 """Read finished runs and results files, and group them into variants."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -171,7 +172,8 @@ def _names_for(groups: Sequence[Sequence[Path]], taken: set[str]) -> list[str]:
         names = [naming(path) for path in firsts]
         if len(set(names) - taken) == len(groups):
             return names
-    return [str(path) for path in firsts]
+    shared = os.path.commonpath([path.parent for path in firsts])  # Reports show these names.
+    return [path.relative_to(shared).as_posix() for path in firsts]
 
 
 def _model_name(source: Path) -> str:

@@ -42,6 +42,7 @@ class Entry:
         id: Its COCO id. Images without one are given theirs once all names are known.
         location: Its file name, led by the folders in which its annotations lie.
         place: Where it was first named.
+        alias: The id that a table gives it beside its file name.
         image: Where it is unpacked, if it lies inside the annotation file.
         unknown_split: What the data gives as its split, if that is none of ours.
     """
@@ -51,6 +52,7 @@ class Entry:
     location: str
     place: Place
     split: str | None = None
+    alias: str = ""
     image: Path | None = None
     dropped_splits: tuple[str, ...] = ()
     unknown_split: str = ""

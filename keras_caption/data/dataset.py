@@ -1,7 +1,7 @@
 """A data set in memory, whatever layout it was read from."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +25,7 @@ class Example:
         path: Where the image should lie, or None if no folder of images was found.
         captions: Raw text. Empty where a test split has no references.
         split: "train", "val" or "test".
+        alias: The id that a table gives it beside its file name, if any.
 
     Example:
         >>> Example("42", "dog.jpg", None, ("A dog runs",), "train").captions
@@ -36,6 +37,7 @@ class Example:
     path: Path | None
     captions: tuple[str, ...]
     split: str
+    alias: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,6 +120,8 @@ class Dataset:
         Returns:
             The one example that fits, or None if none or several do.
         """
+        if aliased := self._by_alias.get(str(image_id)):
+            return aliased[0] if len(aliased) == 1 else None
         return self._index.find(str(image_id))
 
     def identity(self) -> dict[str, Any]:
@@ -138,6 +142,14 @@ class Dataset:
     @cached_property
     def _index(self) -> NameIndex[Example]:
         return NameIndex((example.id, example.file_name, example) for example in self.examples)
+
+    @cached_property
+    def _by_alias(self) -> dict[str, list[Example]]:
+        by_alias, ids = defaultdict(list), {example.id for example in self.examples}
+        for example in self.examples:
+            if example.alias and example.alias not in ids:
+                by_alias[example.alias].append(example)
+        return by_alias
 
     def __repr__(self) -> str:
         sizes = ", ".join(f"{len(self.split(name)):,} {name}" for name in SPLITS)

@@ -150,7 +150,8 @@ def _read_dataset(
         if images and not paths:
             raise DataError(f"{images} holds none of the images, such as {entries[0].file_name}.")
 
-    entries = split_by_folders(annotations, entries, paths)
+    if comparing != "never":  # An earlier release's run, which had an automatic split here.
+        entries = split_by_folders(annotations, entries, paths)
     missing = missing_splits(annotations, entries)
     is_compared = comparing == "always" or (comparing == "to split" and missing)
     fingerprints = _fingerprints(paths) if is_compared else {}
@@ -160,7 +161,14 @@ def _read_dataset(
     report_copies(annotations, copies)
     _report_suspect_captions(annotations, entries, source, layout)
     examples = tuple(
-        Example(entry.id, entry.file_name, paths.get(entry), tuple(entry.captions), entry.split)
+        Example(
+            entry.id,
+            entry.file_name,
+            paths.get(entry),
+            tuple(entry.captions),
+            entry.split,
+            entry.alias,
+        )
         for entry in entries
         if entry.split
     )

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import keras
 import numpy as np
@@ -27,8 +27,10 @@ from keras_caption.experiments.sources import captioned, dataset_of, training_ex
 from keras_caption.experiments.word_vectors import start_embeddings
 from keras_caption.features import FeatureStore, ImportedFeatures
 from keras_caption.features.extraction import extract_features
+from keras_caption.features.imported import PADDED
 from keras_caption.features.synthetic import SyntheticFeatures
 from keras_caption.inference.model_spec import ModelSpec
+from keras_caption.models import model_entry
 from keras_caption.progress import note, warn
 from keras_caption.recipes.recipe import Recipe, Source
 from keras_caption.recipes.resolving import Given, dotted_keys, merged, resolve_recipe
@@ -80,6 +82,7 @@ class Preparation:
         self.overrides, self.precedent = Overrides(), resumed
         self.word_vector_coverage: dict[str, int] | None = None
         self._given, self._saved, self._holds_out = given, saved, True
+        self._resumed = resumed
         self._has_defaults = given.uses_defaults and not resumed
         if self.parent and not resumed:
             self._check_fine_tuning(self.parent)
@@ -138,6 +141,7 @@ class Preparation:
                 "decoding": self._decoding(captions, vocabulary, max_length),
                 "trained_on": self._trained_on(),
                 "has_unrecorded_images": bool(parent and parent.has_unrecorded_images),
+                "padded_regions": bool(self._imported and self._imported.is_padded),
             },
         )
         if self.parent:
@@ -266,12 +270,22 @@ class Preparation:
         recipe = self.recipe
         if not recipe.features.file:
             return None
-        imported = ImportedFeatures(recipe.features.file)
+        imported = ImportedFeatures(recipe.features.file, self._pad_regions_to())
         test = self.dataset.split("test") if recipe.scoring.test else []
         imported.require([*self._training_of(is_text=False), *self.validation, *test])
         if recipe.augmentation.needs_grid and len(imported.shape) != 3:
             raise ConfigError("These features are regions: they cannot be cropped or rotated.")
         return imported
+
+    def _pad_regions_to(self) -> int | Literal["largest"] | None:
+        """Return `pad_to` for imported features. What is made or begun already keeps its form."""
+        if self.overrides.model:
+            return self.overrides.model.padded_count
+        if self.parent:
+            return self.parent.spec.feature_shape[0] if self.parent.spec.padded_regions else None
+        if self._resumed and not self._resumed.read("inputs.json")["features"].startswith(PADDED):
+            return None
+        return "largest" if model_entry(self.recipe.model).model_class.masks_regions else None
 
     @property
     def _style(self) -> str | None:
@@ -297,10 +311,10 @@ class Preparation:
         features = self.recipe.features
         wanted = {"backbone": features.backbone, "grid": features.grid, "pooled": features.pooled}
         blocks, parent = features.trainable_blocks, self.parent and self.parent.spec
-        # The parent's own description needs no network, and stays at the parent's commit.
+        # The parent's own description needs no network, and keeps its commit and preprocessing.
         inherited = feature_settings(parent).get("features", {}) if parent else {}
         spec = parent.backbone if parent else None
-        if spec and spec.revision and wanted.items() <= inherited.items():
+        if spec and spec.source and wanted.items() <= inherited.items():
             whole = spec.model_copy(update={"cut": None})
             return cut_before(whole, blocks) if blocks else whole
         return resolve_backbone(str(features.backbone), features.grid, features.pooled, blocks)

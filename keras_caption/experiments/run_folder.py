@@ -44,6 +44,11 @@ RUN_FILES = (
 SPLIT_LIST = re.compile(r"splits(-\d+)?/\w+\.txt")
 # In `inputs.json`, of the runs that choose their images by content.
 BY_CONTENT = {"images chosen by": "content"}
+_READ_OTHERWISE = (
+    " If you changed nothing, 0.1.0 read this data in another way. Resume with --data FILE if it "
+    "took reviewed.jsonl or a results file for the folder's captions, or with --split-lists and "
+    "the run's splits folder if it left images out. Otherwise finish the run with 0.1.0."
+)
 LOGS = "tensorboard/events.out.tfevents.*"
 # Places may change, because what lies there is compared instead. A refit changes no other file.
 FREE_TO_CHANGE = re.compile(
@@ -293,7 +298,8 @@ def check_same_inputs(run: Run, identity: Mapping[str, Any]) -> None:
     """Compare `identity`, or any part of it, with what the run recorded."""
     if (run.path / "inputs.json").exists():
         before = run.read("inputs.json")
-        _refuse_differences(run, "data", {key: before.get(key) for key in identity}, identity)
+        before = {key: before.get(key) for key in identity}
+        _refuse_differences(run, "data", before, identity, _READ_OTHERWISE * run.selects_by_name)
 
 
 def fixed_settings(recipe: Recipe) -> dict[str, Any]:
@@ -308,7 +314,7 @@ def fixed_settings(recipe: Recipe) -> dict[str, Any]:
 
 
 def _refuse_differences(
-    run: Run, what: str, before: Mapping[str, Any], now: Mapping[str, Any]
+    run: Run, what: str, before: Mapping[str, Any], now: Mapping[str, Any], advice: str = ""
 ) -> None:
     changes = [
         f"{key} was {before.get(key)} and is now {now.get(key)}"
@@ -318,5 +324,5 @@ def _refuse_differences(
     if changes:
         raise ConfigError(
             f"Cannot resume {run.path}, because the {what} differs: {'; '.join(changes)}. "
-            "Undo that, or start a new run with another --out."
+            f"Undo that, or start a new run with another --out.{advice}"
         )

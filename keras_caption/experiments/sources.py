@@ -38,6 +38,8 @@ def dataset_of(
             f"This recipe's data, '{data.source.removeprefix(IN_MEMORY)}', was a Dataset in "
             "memory. Give it to Experiment again."
         )
+    if by_name and data.source != "demo":
+        options.setdefault("markup", "keep")  # Its vocabulary has the markers as words.
     comparing: Comparing = "never" if by_name else "always" if need_images else "to split"
     dataset = given or read_source(data.source, data.images, options, need_images, comparing)
     announce(dataset)

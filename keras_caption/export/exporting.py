@@ -18,6 +18,7 @@ from keras_caption.export.graph import CaptionGraph, Runner
 from keras_caption.files import write_json
 from keras_caption.images import load_image
 from keras_caption.inference.captioner import Captioner
+from keras_caption.inference.model_spec import packed_fingerprints
 from keras_caption.inference.onnx_backend import DESCRIPTION_ID, FORMAT_VERSION
 from keras_caption.inference.options import Candidate
 from keras_caption.progress import note, progress_bar
@@ -142,6 +143,8 @@ def _description(
         "tokens": graph.backend.vocabulary.mode,
         "joining_rule": RULE,
         **asdict(graph.spelling),
+        "has_unrecorded_images": graph.backend.has_unrecorded_images,
+        "trained_on": packed_fingerprints(graph.backend.trained_on),
     }
     return about | {DESCRIPTION_ID: checksum(about, 16)}
 

@@ -24,10 +24,13 @@ class Backend(abc.ABC):
     Attributes:
         styles: The values that the decoding setting `style` can take.
         token_mode: Whether the model writes "words" or "characters", if that is known.
+        trained_on, has_unrecorded_images: As in `ModelSpec`, over all members.
     """
 
     styles: tuple[str, ...]
     token_mode: str | None
+    trained_on: frozenset[bytes]
+    has_unrecorded_images: bool
 
     @abc.abstractmethod
     def decoding(self, changes: Mapping[str, Any]) -> Decoding:

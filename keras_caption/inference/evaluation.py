@@ -149,15 +149,14 @@ def evaluate_model(
 
 def _leaks(backend: Backend, dataset: Dataset, examples: Sequence[Example]) -> Iterator[str]:
     """Yield a warning for each reason to think that the model has learned from `examples`."""
-    specs = getattr(backend, "model_specs", ())
-    if trained_on := [fingerprint for spec in specs for fingerprint in spec.trained_on]:
+    if backend.trained_on:
         fingerprints = fingerprints_of([example.path for example in examples])
-        if seen := sum(are_among(fingerprints, trained_on)):
+        if seen := sum(are_among(fingerprints, backend.trained_on)):
             yield (
                 f"The model was trained on {seen:,} of these {len(examples):,} images, or on "
                 "copies of them, so the scores are too high."
             )
-    if dataset.split_by_content and any(spec.has_unrecorded_images for spec in specs):
+    if dataset.split_by_content and backend.has_unrecorded_images:
         yield (
             "The model or its parent comes from an earlier release, which split data differently. "
             "If it was trained on this data, the scores are too high: give the splits folder of "

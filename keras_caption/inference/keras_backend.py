@@ -71,6 +71,8 @@ class KerasBackend(Backend):
         self.model_specs: list[ModelSpec] = [model.model_spec for model in models]
         self.vocabulary = self.model_specs[0].vocabulary
         self.styles, self.token_mode = self.vocabulary.styles, self.vocabulary.mode
+        self.trained_on = frozenset().union(*(spec.trained_on for spec in self.model_specs))
+        self.has_unrecorded_images = any(spec.has_unrecorded_images for spec in self.model_specs)
         self.backbone_weights, self.precision = backbone_weights, precision
         self.model = Ensemble([model.for_inference() for model in models])
         self.xla = hardware.uses_xla(xla, self.model)

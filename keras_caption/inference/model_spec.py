@@ -35,6 +35,11 @@ StoredVocabulary = Annotated[
 ]
 
 
+def packed_fingerprints(fingerprints: frozenset[bytes]) -> str:
+    """Return them as text, sorted so that not even the order of the data shows."""
+    return base64.b64encode(b"".join(sorted(fingerprints))).decode()
+
+
 def _unpacked(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -44,11 +49,10 @@ def _unpacked(value: Any) -> Any:
     return {packed[at : at + FINGERPRINT_BYTES] for at in range(0, len(packed), FINGERPRINT_BYTES)}
 
 
-# Sorted, so that not even the order of the data shows.
 Fingerprints = Annotated[
     frozenset[bytes],
     pydantic.BeforeValidator(_unpacked),
-    pydantic.PlainSerializer(lambda each: base64.b64encode(b"".join(sorted(each))).decode()),
+    pydantic.PlainSerializer(packed_fingerprints),
 ]
 
 
@@ -65,6 +69,7 @@ class ModelSpec(Settings):
         decoding: Its default decoding settings.
         trained_on: The fingerprints of the images that it and its parents trained on.
         has_unrecorded_images: True if it or a parent is of format 3 or earlier, which has none.
+        padded_regions: It takes regions that rows of zeros pad to one count, and masks those rows.
     """
 
     name: str
@@ -76,6 +81,7 @@ class ModelSpec(Settings):
     decoding: Decoding
     trained_on: Fingerprints = Field(default=frozenset(), repr=False)
     has_unrecorded_images: bool = True
+    padded_regions: bool = False
 
     @pydantic.model_validator(mode="after")
     def _has_sane_sizes(self) -> Self:
@@ -108,7 +114,7 @@ class ModelSpec(Settings):
         from keras_caption.models import create_model  # It starts TensorFlow.
 
         sizes = self.vocabulary, self.grid_shape, self.max_length
-        return create_model(self.name, *sizes, precision, **self.architecture)
+        return create_model(self.name, *sizes, precision, self.padded_regions, **self.architecture)
 
     def with_blocks(self, model: "CaptionModel", folder: Path | None = None) -> "CaptionModel":
         """Put any trainable blocks in front of `model`. `folder` may hold a copy of them."""

@@ -14,9 +14,10 @@ from keras_caption.backbones.spec import Resampling
 from keras_caption.data import Example
 from keras_caption.decoding.settings import Decoding, with_method
 from keras_caption.errors import ConfigError, ImageError, StorageError, reported_as
-from keras_caption.files import SIGNED_BYTES, check_format_version
+from keras_caption.files import check_format_version
 from keras_caption.inference.backend import Backend, Results
 from keras_caption.inference.image_batches import map_batches, prepared_batches
+from keras_caption.inference.model_spec import Fingerprints
 from keras_caption.inference.options import Candidate, CaptionOptions, as_candidates
 from keras_caption.settings import validated
 from keras_caption.text.spelling import Spelling
@@ -40,6 +41,8 @@ class ExportInfo(pydantic.BaseModel):
     image_size: int
     resize_filter: Resampling
     tokens: Literal["words", "characters"] | None = None
+    trained_on: Fingerprints = frozenset()
+    has_unrecorded_images: bool = True
     words: list[str]
     no_space_before: list[int]
     no_space_after: list[int]
@@ -69,6 +72,7 @@ class OnnxBackend(Backend):
             self.as_keras(f"change from {info.weights} to {precision} (--precision)")
         self.styles = (info.decoding.style,) if info.decoding.style else ()
         self.token_mode = info.tokens
+        self.trained_on, self.has_unrecorded_images = info.trained_on, info.has_unrecorded_images
         self._spelling = Spelling(info.words, info.no_space_before, info.no_space_after)
         with self._reporting_damage():
             self._session = open_session(path)
@@ -186,7 +190,7 @@ def _may_have_vocabulary(path: Path, size: int) -> bool:
 def _read_info(path: Path) -> ExportInfo:
     failure = f"An export needs its JSON file, but {path} cannot be read"
     with reported_as(StorageError, failure, OSError), path.open("rb") as file:
-        content = file.read(SIGNED_BYTES)
+        content = file.read()
     try:
         stored = json.loads(content)
         check_format_version(stored["format_version"], FORMAT_VERSION, str(path))

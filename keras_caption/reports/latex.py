@@ -46,8 +46,17 @@ def as_latex(summary: Summary) -> str:
     """Return floats to `\\input`, each with a caption and a label. They need no package."""
     # With the data's name, so that one paper can hold the same study on two data sets.
     prefix = f"tab:{_slug(summary['title'])}:{_slug(summary['data'])}"
+    warnings = "".join(
+        f" In {variant['name']}: {warning}"
+        for variant in summary["variants"]
+        for warning in variant.get("warnings", ())
+    )
     return "\n".join(
-        _float(table, f"{summary['title']}. {caption}", f"{prefix}:{name}")
+        _float(
+            table,
+            f"{summary['title']}. {caption}{warnings if name == 'scores' else ''}",
+            f"{prefix}:{name}",
+        )
         for name, caption, table in tables(summary, costs_apart=True)
     )
 

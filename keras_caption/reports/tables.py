@@ -48,7 +48,8 @@ def as_csv(summary: Summary) -> str:
         }
         for name, spread in (variant["scores"] | variant["spice_categories"]).items():
             row[name], row[f"{name} std"] = (spread and spread[key] for key in ("mean", "std"))
-        rows.append(row | variant["statistics"] | _tests_of(variant["name"], summary))
+        row |= variant["statistics"] | _tests_of(variant["name"], summary)
+        rows.append(row | {"warnings": spreadsheet_cell(" ".join(variant.get("warnings", ())))})
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\r\n")

@@ -169,3 +169,16 @@ def test_a_name_that_fits_two_images_or_another_folder_finds_none():
     dataset = Dataset("made up", "table", examples)
     assert [dataset.find(name) for name in ("07", "2023/b.jpg")] == [None, None]
     assert dataset.find("elsewhere/b.jpg") is examples[2]
+
+
+def test_an_id_beside_the_file_name_finds_its_image(tmp_path):
+    image = save(tmp_path / "a.jpg", 0).read_bytes()
+    rows = [
+        {"image": image, "image_file_name": name, "image_id": number, "caption": "A cat"}
+        for number, name in enumerate(["1.jpg", "0.jpg"])
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "test.parquet")
+    (tmp_path / "test.csv").write_text("file_name,image_id,caption\n1.jpg,0,A cat\n0.jpg,1,A dog")
+    for name in ("test.parquet", "test.csv"):
+        dataset = load_dataset(tmp_path / name)
+        assert [dataset.find(key).file_name for key in (0, "0.jpg")] == ["1.jpg", "0.jpg"]

@@ -101,3 +101,8 @@ def test_bad_tables_are_refused(file_of, content, message):
 def test_a_reference_beside_the_prediction_is_not_scored(file_of, content):
     with pytest.warns(CaptionWarning, match="'prediction' is scored"):
         assert read_results(file_of(content)) == {"a.jpg": "a cat"}
+
+
+def test_json_in_a_cell_gives_its_caption(file_of):
+    file = file_of('7\t[{"caption": "a cat", "conf": 0.4}]\n8\t[{"caption": "a dog"}]\n', "a.tsv")
+    assert read_results(file) == {"7": "a cat", "8": "a dog"}

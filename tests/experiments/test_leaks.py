@@ -50,7 +50,9 @@ def test_a_model_knows_its_parents_images_but_no_names(run, photos, tmp_path):
     child = tiny.experiment(tmp_path / "child", QUICK, data=photos, init_from=run.refit_path).run()
     assert leaks(child.metrics["test"]["warnings"]) and leaks(child.metrics["before"]["warnings"])
     assert "was trained on" in child.report_path.read_text()
-    assert "was trained on" in str(kc.compare([run, child], out=tmp_path / "both"))
+    both = kc.compare([run, child], out=tmp_path / "both").path
+    for name in ("md", "csv", "tex", "json"):
+        assert "was trained on" in (both / f"comparison.{name}").read_text()
     with zipfile.ZipFile(child.model_path) as archive:
         stored = archive.read("keras_caption.json").decode()
     assert "IMG_" not in stored and str(photos) not in stored

@@ -73,3 +73,16 @@ def test_cached_features_are_found_and_right(monkeypatch):
     backbone = load_backbone(spec)
     pixels = np.stack([backbone.prepare(load_image(example.path)) for example in examples])
     np.testing.assert_allclose(store.read(examples), backbone.features(pixels), atol=1e-2)
+
+
+def test_a_stopped_run_keeps_the_markers_that_it_learned():
+    rows = Path("data/captions.csv").read_text().splitlines()
+    cells = (row.split(",") for row in rows[1:])
+    marked = [f"{image},<start> {caption},{split}" for image, caption, split in cells]
+    Path("data/captions.csv").write_text("\n".join([rows[0], *marked]))
+    inputs = kc.Run("stopped").read("inputs.json")
+    kc.Run("stopped").write(
+        "inputs.json", inputs | kc.load_dataset("data", markup="keep").identity()
+    )
+    dataset = kc.Experiment(out="stopped", resume=True).dataset
+    assert dataset.identity().items() <= kc.Run("stopped").read("inputs.json").items()

@@ -60,6 +60,7 @@ class Columns:
 
     Attributes:
         number: The column that counts an image's captions.
+        alias: A column of image ids, beside the one that names the image.
         by_file_name: Whether images go by file name. If so, a row with any other name is a
             footer, a stray line or a slip, and is left out.
         numbered_ids: Whether images go by ids that end in a caption's number, as `scan#0` does.
@@ -70,6 +71,7 @@ class Columns:
     captions: tuple[str, ...]
     split: str | None
     number: str | None
+    alias: str | None
     by_file_name: bool
     numbered_ids: bool
     by_content: bool
@@ -93,6 +95,7 @@ class Columns:
             annotations.note("Where a record names several images, its captions go to the first.")
         split = stated_split(row.get(self.split)) if self.split else None
         entry = annotations.add_image(name, place, split)
+        entry.alias = entry.alias or clean_name(row.get(self.alias or ""))
         if annotations.rejects(row):
             return entry
         cells = (row.get(column) for column in self.captions)
@@ -133,6 +136,7 @@ def choose_columns(
         tuple(captions),
         split,
         number,
+        next(iter(matching(rf"{IMAGE_NAMES[2]}|cocoid", others)), None),
         by_file_name,
         numbered_ids=numbered_ids and not by_file_name,
         by_content=not options.caption_columns and not is_headed,

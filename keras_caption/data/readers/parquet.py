@@ -81,6 +81,7 @@ class _Table:
         columns.explain_choice(self.file.columns, path, annotations)
         annotations.implied_split = self.shard.split
         used = [columns.image, *columns.captions, columns.split, columns.number, self.coco_id]
+        used.append(columns.alias)
         for number, row in enumerate(self.file.texts([*filter(None, used), *REJECTION_FLAGS])):
             image = self.images[number] if self.inside else None
             if image:
