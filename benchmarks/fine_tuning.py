@@ -8,6 +8,7 @@ folder with one caption each. The others are unseen, and are scored against all 
 
     tags      Photo: Dog, outdoors.
     sentence  Photo: Brown dog running on the grass, outdoors.
+    plain     a brown dog running on the grass: no new style, as a control.
     arabic    The words without articles, letter for letter in Arabic script. The word order stays
               English and no word is inflected, so a real language is harder.
 """
@@ -73,6 +74,7 @@ class Style(NamedTuple):
 STYLES = {
     "tags": Style(as_tags, r"Photo: [A-Z][a-z]+, (in|out)doors\."),
     "sentence": Style(as_sentences, r"Photo: [A-Z][a-z]*( [a-z]+)+, (in|out)doors\."),
+    "plain": Style(lambda captions: [" ".join(words_of(c)) for c in captions], r"[a-z ]+"),
     "arabic": Style(in_arabic_letters, r"[\u0621-\u064a]+( [\u0621-\u064a]+)+"),
 }
 

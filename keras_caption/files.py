@@ -17,6 +17,7 @@ import platformdirs
 from keras_caption.errors import StorageError, reported_as
 from keras_caption.progress import note, warn
 
+PathLike = str | os.PathLike[str]
 DRAFT_PREFIX = ".keras-caption-draft-"
 LOCK_NAME = ".keras-caption.lock"
 

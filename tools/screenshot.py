@@ -44,6 +44,7 @@ def screenshot(address: str) -> bytes:
         page.get_by_role("listbox").focus()
         page.keyboard.type("11")
         expect(page.locator("#place")).to_have_text(f"3 of {COUNT}")
+        expect(page.locator("#review-status")).to_contain_text("Saved")
         page.wait_for_function("() => [...document.images].every(image => image.complete)")
         return page.screenshot()
 

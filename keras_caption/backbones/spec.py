@@ -180,7 +180,7 @@ class BackboneSpec(Settings):
         return f"{self.family}-{checksum(_sorted(fields), 16)}"
 
     def files(self, folder: str | Path | None = None) -> PretrainedFiles:
-        """Return those in `folder` if given, or else those of the source."""
+        """Return the checkpoint's files: in `folder` if given, or else at the source."""
         if folder is not None:
             return PretrainedFiles(str(Path(folder).expanduser().resolve()))
         if not (source := self.folder() if self.is_folder else self.source):

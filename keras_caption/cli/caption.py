@@ -95,7 +95,7 @@ def run(args: argparse.Namespace) -> int:
     options = captioner.options(**keywords)
     results: Iterable[list[Candidate] | ImageError]
     if args.attention:
-        backend = captioner.backend.as_keras("give attention maps (--attention)")
+        backend = captioner.backend.require_keras("give attention maps (--attention)")
         results = _with_maps(backend, paths, options, args.attention, args.overwrite, failures)
     else:
         results = captioner.generate(paths, options)
@@ -227,7 +227,7 @@ def _find_inputs(arguments: Sequence[str]) -> dict[Path, Path]:
 
 
 def _listed_paths() -> list[Path]:
-    """Return one on each line, or separated by NULs as `find -print0` does."""
+    """Read paths from standard input: one on each line, or separated by NULs."""
     data = sys.stdin.buffer.read(MAX_LIST_BYTES + 1) if sys.stdin else b""
     if len(data) > MAX_LIST_BYTES:
         raise DataError(f"The list on standard input is over {MAX_LIST_BYTES >> 20} MiB long.")

@@ -15,12 +15,14 @@ from keras_caption.cli.common import (
     data_options_from,
     options_from,
 )
+from keras_caption.cli.formats import check_results_file
 from keras_caption.cli.printing import print_scores, report_failures
 from keras_caption.cli.tensorflow_start import start_tensorflow
 from keras_caption.data import SPLITS, Dataset, load_dataset
+from keras_caption.data.holding_out import BY_HASH
 from keras_caption.data.summary import announce
 from keras_caption.errors import ConfigError, StorageError
-from keras_caption.files import check_parents, write_json
+from keras_caption.files import write_json
 from keras_caption.metrics import METRICS
 from keras_caption.metrics.match import MATCH_METRICS
 from keras_caption.text import MODES
@@ -141,12 +143,8 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise ConfigError("No backbone runs with --features, so leave out --backbone-weights.")
     if args.features and args.precision not in (None, "float32") and not _matches(args):
         raise ConfigError("No backbone runs with --features, so leave out --precision.")
-    if args.out and args.out.is_dir():
-        raise StorageError(f"{args.out} is a folder. --out names a file.")
-    if args.out and args.out.exists() and not args.overwrite:
-        raise StorageError(f"{args.out} exists. Choose another --out, or add --overwrite.")
     if args.out:
-        check_parents(args.out)
+        check_results_file(args.out, args.overwrite)
 
 
 def _dataset(args: argparse.Namespace, split: str | None) -> Dataset:
@@ -157,7 +155,7 @@ def _dataset(args: argparse.Namespace, split: str | None) -> Dataset:
     if args.out and args.out.exists() and _is_input(args.out, args, dataset):
         raise StorageError(f"{args.out} is among this command's inputs. Choose another --out.")
     # How a split was made is of no concern where none is used.
-    notes = [note for note in dataset.notes if split in SPLITS or "hash of" not in note]
+    notes = [note for note in dataset.notes if split in SPLITS or BY_HASH not in note]
     announce(dataclasses.replace(dataset, notes=tuple(notes)))
     return dataset
 

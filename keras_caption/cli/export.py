@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         raise DataError(f"There are no images in {', '.join(args.check)}.")
     decoding = options_from(args)
     captioner = captioner_from(args)
-    captioner.backend.as_keras("be exported again").backbone_specs()
+    captioner.backend.require_keras("be exported again").backbone_specs()
     from keras_caption.export.exporting import export
 
     exported = export(

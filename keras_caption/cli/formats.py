@@ -91,10 +91,10 @@ FORMATS: dict[str, Callable[[Iterable[Captioned], bool], None]] = {
 }
 
 
-def check_results_file(file: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
+def check_results_file(file: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuse an `--out` that cannot or must not be written, before any work is done."""
     if file.is_dir():
-        raise StorageError(f"{file} is a folder. Name a file, or add --format sidecar.")
+        raise StorageError(f"{file} is a folder. --out names a file, except with --format sidecar.")
     check_text_suffix(file, "--out")
     check_not_foreign(file)
     check_parents(file)

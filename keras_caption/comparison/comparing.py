@@ -38,25 +38,25 @@ from keras_caption.settings import validated
 if TYPE_CHECKING:
     from keras_caption.comparison.sweep import SweepCallbacks
 
-PathLike = str | Path
-Subject = PathLike | Run
+
+Subject = str | Path | Run
 
 
 def compare(
     subjects: Subject | Sequence[Subject] = (),
     *,
     models: Sequence[str] = (),
-    data: PathLike | None = None,
-    config: PathLike | None = None,
-    images: PathLike | None = None,
-    backbone: PathLike | None = None,
-    features: PathLike | None = None,
+    data: str | Path | None = None,
+    config: str | Path | None = None,
+    images: str | Path | None = None,
+    backbone: str | Path | None = None,
+    features: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     callbacks: "SweepCallbacks | None" = None,
     seeds: int | None = None,
     baseline: str | None = None,
     split: str | None = None,
-    out: PathLike | None = None,
+    out: str | Path | None = None,
     overwrite: bool = False,
     verbose: bool = False,
 ) -> Comparison:

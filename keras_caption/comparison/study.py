@@ -105,7 +105,7 @@ def study_of_models(models: Sequence[str]) -> Study:
 
 
 def _located(values: dict[str, Any], study_path: Path) -> dict[str, Any]:
-    """Return a study's recipes may lie beside it."""
+    """Find a recipe, which may lie beside its study."""
     if not values.get("config"):
         return values
     return values | {"config": str(find_recipe(str(values["config"]), study_path.parent))}

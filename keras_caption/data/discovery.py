@@ -33,7 +33,7 @@ _LOOKALIKE_NAME = re.compile(
 )
 _IMAGE_NAME = re.compile(IMAGE_ENDING, re.IGNORECASE)
 _IMAGE_THEN_MORE = re.compile(rf"{IMAGE_ENDING}[^\n]*\w|[,;|\t][^\n]*{IMAGE_ENDING}", re.IGNORECASE)
-_SUFFIXES = (".parquet", ".parq", ".pq")
+_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 # What follows the common part of `train-00000-of-00003`, `part-0` or `0000`.
 _SHARD_NUMBER = re.compile(r"(?<![^\W_])\d+(?![^\W_]).*")
 _COUNTED = re.compile(r"-\d+-of-(\d+)")
@@ -61,7 +61,7 @@ def implied_splits(files: list[Path], root: Path) -> dict[Path, str | None]:
     paths = {file: _PART_OF_SPLIT.sub("", file.relative_to(root).as_posix()) for file in files}
     splits = _splits_in(paths)
     # To Hugging Face, `eval` is the test split. Beside a `test`, it can only be for validation.
-    if all(is_metadata_file(file) or file.suffix.lower() in _SUFFIXES for file in files):
+    if all(is_metadata_file(file) or file.suffix.lower() in _PARQUET_SUFFIXES for file in files):
         word = "val" if "test" in splits.values() else "test"
         renamed = _splits_in({file: _EVAL.sub(word, path) for file, path in paths.items()})
         return {file: renamed[file] or splits[file] for file in files}
@@ -204,7 +204,7 @@ def _part(file: Path, split: str | None) -> str | None:
 
 def is_parquet(file: Path) -> bool:
     """Return True if the file is Parquet, by its suffix or its first bytes."""
-    if file.suffix.lower() in _SUFFIXES:
+    if file.suffix.lower() in _PARQUET_SUFFIXES:
         return True
     with contextlib.suppress(OSError):
         if file.is_file():  # A pipe can be read only once.
@@ -215,7 +215,7 @@ def is_parquet(file: Path) -> bool:
 
 def parquet_files(files: list[Path]) -> list[Path]:
     """Return those of `files` that have a Parquet suffix."""
-    return [file for file in files if file.suffix.lower() in _SUFFIXES]
+    return [file for file in files if file.suffix.lower() in _PARQUET_SUFFIXES]
 
 
 def lists_archives(parquet: list[Path]) -> bool:

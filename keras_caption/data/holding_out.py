@@ -11,6 +11,8 @@ from keras_caption.data.identity import coarse_part, similar
 
 HELD_OUT_SHARE = 0.1
 MAX_HELD_OUT = 5000
+# In every note about an automatic split.
+BY_HASH = "a hash of each image's"
 
 
 def missing_splits(annotations: Annotations, entries: list[Entry]) -> tuple[str, ...]:
@@ -80,7 +82,7 @@ def hold_out(
             "state their splits in a split column or with --split-lists."
         )
     annotations.official_splits = False
-    by = f"a hash of each image's {'content' if fingerprints else 'id'}"
+    by = f"{BY_HASH} {'content' if fingerprints else 'id'}"
     annotations.note(
         f"The data is not divided into train, val and test, so a split is made by {by}. "
         "Its scores are not comparable with published ones."

@@ -34,10 +34,10 @@ from keras_caption.data.readers.sidecar import pair_sidecars, read_sidecars
 from keras_caption.data.split_folders import split_by_folders
 from keras_caption.data.splits import apply_split_lists, find_split_lists
 from keras_caption.errors import ConfigError, DataError
+from keras_caption.files import PathLike
 from keras_caption.folders import is_image_name, users_files, visible_files
 from keras_caption.settings import validated
 
-PathLike = str | os.PathLike[str]
 # When to compare the images' content. Without it, an automatic split goes by their ids.
 Comparing = Literal["always", "to split", "never"]
 _OTHER_CAPTIONS = {
@@ -337,10 +337,10 @@ def _read_texts(
 def _read_shards(
     files: list[Path], root: Path, annotations: Annotations, options: DataOptions, unpack: bool
 ) -> str:
-    from keras_caption.data.readers.parquet import Shard, read_parquet  # pyarrow is large.
+    from keras_caption.data.readers.parquet import ParquetShard, read_parquet  # pyarrow is large.
 
     shards = [
-        Shard(file, split, _implied_folder(file, root, len(files)))
+        ParquetShard(file, split, _implied_folder(file, root, len(files)))
         for file, split in implied_splits(choose_shards(files, root, annotations), root).items()
     ]
     read_parquet(shards, annotations, options, unpack)

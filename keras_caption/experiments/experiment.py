@@ -29,8 +29,6 @@ from keras_caption.training.callbacks import checked_callbacks
 from keras_caption.training.devices import Devices, cluster_faults
 from keras_caption.training.keras_batches import KerasBatches, ShuffledKerasBatches
 
-PathLike = str | Path
-
 
 class Experiment:
     """Trains a model, picks its best epoch on validation, scores it and saves it.
@@ -69,18 +67,18 @@ class Experiment:
     def __init__(
         self,
         model: str | Recipe | CaptionModel | None = None,
-        data: PathLike | Dataset | None = None,
+        data: str | Path | Dataset | None = None,
         *,
-        config: PathLike | None = None,
-        images: PathLike | None = None,
-        backbone: PathLike | None = None,
-        features: PathLike | None = None,
-        init_from: PathLike | None = None,
+        config: str | Path | None = None,
+        images: str | Path | None = None,
+        backbone: str | Path | None = None,
+        features: str | Path | None = None,
+        init_from: str | Path | None = None,
         seed: int | None = None,
         settings: Mapping[str, Any] | None = None,
         optimizer: UserOptimizer | Mapping[str, UserOptimizer] | None = None,
         callbacks: Sequence[keras.callbacks.Callback] | None = None,
-        out: PathLike | None = None,
+        out: str | Path | None = None,
         resume: bool = False,
         overwrite: bool = False,
         verbose: bool = False,

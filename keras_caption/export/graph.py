@@ -22,7 +22,7 @@ class CaptionGraph:
     """The computation to export: `captioner`, with `changes` to its decoding settings."""
 
     def __init__(self, captioner: Captioner, changes: dict[str, Any]) -> None:
-        self.backend = backend = captioner.backend.as_keras("be exported again")
+        self.backend = backend = captioner.backend.require_keras("be exported again")
         self.decoding = captioner.decoding(**changes)
         if self.decoding.method == "sample":
             raise ConfigError("Sampling cannot be exported. Choose --method beam or greedy.")

@@ -50,5 +50,5 @@ class Backend(abc.ABC):
         """Caption a data set's images, from `features` if they are given."""
 
     @abc.abstractmethod
-    def as_keras(self, purpose: str) -> "KerasBackend":
+    def require_keras(self, purpose: str) -> "KerasBackend":
         """Return this backend if it holds Keras models. Otherwise refuse `purpose`."""

@@ -23,6 +23,7 @@ from keras_caption.errors import (
     StorageError,
     needing_tensorflow,
 )
+from keras_caption.files import PathLike
 from keras_caption.folders import images_under
 from keras_caption.images import ImageSource
 from keras_caption.inference.backend import Backend
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
     from keras_caption.reports.attention import Attention
 
 
-PathLike = str | os.PathLike[str]
 Precision = Literal["float32", "bfloat16"]
 MIN_RERANKED = 5
 
@@ -127,7 +127,7 @@ class Captioner:
     @property
     def vocabulary(self) -> Vocabulary:
         """The model's words. An export has none to give."""
-        return self.backend.as_keras("give its vocabulary").vocabulary
+        return self.backend.require_keras("give its vocabulary").vocabulary
 
     @overload
     def caption(self, images: list[Any] | tuple[Any, ...], **options: Any) -> list[str]: ...
@@ -200,9 +200,9 @@ class Captioner:
         postprocessing, decoding = validated(Postprocessing, after), self.decoding(**keywords)
         n_best = decoding.n_best
         if postprocessing.match:
-            self.backend.as_keras("give match scores (--match), which need TensorFlow")
+            self.backend.require_keras("give match scores (--match), which need TensorFlow")
         if postprocessing.rerank:
-            self.backend.as_keras("re-rank its captions (--rerank), which needs TensorFlow")
+            self.backend.require_keras("re-rank its captions (--rerank), which needs TensorFlow")
             count = decoding.hypotheses
             if "beam_size" not in keywords:
                 count = max(count, MIN_RERANKED)
@@ -239,7 +239,7 @@ class Captioner:
         Returns:
             A list of `Candidate` for each image.
         """
-        return self.backend.as_keras("take features").search(features, decoding)
+        return self.backend.require_keras("take features").search(features, decoding)
 
     def attention(self, image: ImageSource, **options: Any) -> "Attention":
         """Caption one image, and record where the model looked.
@@ -255,7 +255,7 @@ class Captioner:
             >>> attention = captioner.attention("dog.jpg")  # doctest: +SKIP
             >>> attention.figures()["image"].savefig("dog.image.png")  # doctest: +SKIP
         """
-        backend = self.backend.as_keras("give attention maps")
+        backend = self.backend.require_keras("give attention maps")
         return backend.attention(image, self.options(**options))
 
     def match(self, image: ImageSource, caption: str) -> float:
@@ -270,7 +270,7 @@ class Captioner:
         """
         if not isinstance(caption, str):
             raise ConfigError("Give one caption, as a string. For several, use `kc.match`.")
-        return self.backend.as_keras("give match scores").match(image, caption)
+        return self.backend.require_keras("give match scores").match(image, caption)
 
     def evaluate(
         self,

@@ -122,7 +122,9 @@ def evaluate_model(
     """
     examples, matcher = _examples_of(dataset, split), None
     if names := match_metrics_in(metrics):
-        matcher = backend.as_keras(f"be scored with {names[0]}, which needs TensorFlow").matcher
+        matcher = backend.require_keras(
+            f"be scored with {names[0]}, which needs TensorFlow"
+        ).matcher
     results = backend.caption_examples(examples, options, features)
     captions, failures = {}, {}
     with progress_bar(f"Captioning {split}", len(examples), "image") as bar:

@@ -94,7 +94,7 @@ class KerasBackend(Backend):
         models = [load_model(model_path(path), backbone_weights) for path in paths]
         return cls(models, backbone_weights, xla, precision)
 
-    def as_keras(self, purpose: str) -> "KerasBackend":
+    def require_keras(self, purpose: str) -> "KerasBackend":
         return self
 
     def decoding(self, changes: Mapping[str, Any]) -> Decoding:

@@ -90,10 +90,7 @@ def _opened(path: Path) -> Iterator[tuple[ModelSpec, zipfile.ZipFile]]:
             unpacked = sum(member.file_size for member in archive.infolist())
             if unpacked > MAX_MEMBER_BYTES + MAX_COMPRESSION * path.stat().st_size:
                 raise StorageError(f"{path} is damaged: it claims to hold {unpacked:,} bytes.")
-            model_spec = parse_model_spec(archive.read(MEMBER), path)
-            if path == STARTER_MODEL:  # It is of format 3, but no automatic split went into it.
-                model_spec = model_spec.model_copy(update={"has_unrecorded_images": False})
-            yield model_spec, archive
+            yield parse_model_spec(archive.read(MEMBER), path), archive
     except (*UNREADABLE, OverflowError, zipfile.BadZipFile) as error:
         raise StorageError(f"{path} is damaged, or is not a saved model ({error}).") from error
 

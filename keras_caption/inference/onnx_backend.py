@@ -62,14 +62,14 @@ class OnnxBackend(Backend):
     ) -> None:
         self.path = path
         if backbone_weights:
-            self.as_keras("take other backbone weights (--backbone-weights)")
+            self.require_keras("take other backbone weights (--backbone-weights)")
         if xla not in ("auto", False):
-            self.as_keras("be compiled with XLA (--xla)")
+            self.require_keras("be compiled with XLA (--xla)")
         if not path.is_file():
             raise StorageError(f"There is no model file {path}.")
         self.info = info = _read_info(Path(f"{path}.json"))
         if precision not in (None, info.weights):
-            self.as_keras(f"change from {info.weights} to {precision} (--precision)")
+            self.require_keras(f"change from {info.weights} to {precision} (--precision)")
         self.styles = (info.decoding.style,) if info.decoding.style else ()
         self.token_mode = info.tokens
         self.trained_on, self.has_unrecorded_images = info.trained_on, info.has_unrecorded_images
@@ -85,7 +85,7 @@ class OnnxBackend(Backend):
         if not paired_with and not _may_have_vocabulary(path, len(info.words)):
             raise self._mismatch("it has other words")
 
-    def as_keras(self, purpose: str) -> NoReturn:
+    def require_keras(self, purpose: str) -> NoReturn:
         raise export_error(self.path, purpose)
 
     def decoding(self, changes: Mapping[str, Any]) -> Decoding:
@@ -113,7 +113,7 @@ class OnnxBackend(Backend):
         features: "Path | FeatureStore | None",
     ) -> Results:
         if features:
-            self.as_keras("take features (--features)")
+            self.require_keras("take features (--features)")
         results = self.caption([example.path for example in examples if example.path], options)
         for example in examples:
             yield (
@@ -189,8 +189,8 @@ def _may_have_vocabulary(path: Path, size: int) -> bool:
 
 def _read_info(path: Path) -> ExportInfo:
     failure = f"An export needs its JSON file, but {path} cannot be read"
-    with reported_as(StorageError, failure, OSError), path.open("rb") as file:
-        content = file.read()
+    with reported_as(StorageError, failure, OSError):
+        content = path.read_bytes()
     try:
         stored = json.loads(content)
         check_format_version(stored["format_version"], FORMAT_VERSION, str(path))

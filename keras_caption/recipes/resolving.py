@@ -169,7 +169,7 @@ def _located(data: Data) -> dict[str, Any]:
 
 
 def _is_section(key: str) -> bool:
-    """Return a section whose lines are all commented out reads as null, and changes nothing."""
+    """Return True for a section. One that is all commented out is null, and changes nothing."""
     return key in Recipe.model_fields and key not in ("init_from", "seed", "select_by", "refit")
 
 

@@ -22,7 +22,7 @@ MAX_PAIRS = 15  # Every pair of six variants.
 
 
 def comparison_scores(summary: Summary) -> dict[str, PaperFigure]:
-    """Return one column wide. Nothing, if no variant has the verdict's metric."""
+    """Return the chart of scores, one column wide, if any variant has the verdict's metric."""
     metric = summary["verdict_metric"]
     spreads = {
         v["name"]: v["scores"][metric] for v in summary["variants"] if v["scores"].get(metric)

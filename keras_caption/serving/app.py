@@ -91,7 +91,7 @@ def create_app(
 
 def _about_folder(folder: Folder, service: Service, plugins: Sequence[str]) -> dict[str, Any]:
     backend = service.captioner.backend
-    can_be_trained = not service.is_export and len(backend.as_keras("train").model_specs) == 1
+    can_be_trained = not service.is_export and len(backend.require_keras("train").model_specs) == 1
     model = _absolute(service.name) if can_be_trained else STARTER
     data = str(folder.root / reviewed_file.NAME)
     command = ["keras-caption", "train", "--init-from", model, "--data", data]

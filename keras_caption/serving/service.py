@@ -105,7 +105,9 @@ class Service:
 
         def work(batch: list[ImageSource]) -> list[Attention]:
             return [
-                self.captioner.backend.as_keras("give attention maps").attention(batch[0], options)
+                self.captioner.backend.require_keras("give attention maps").attention(
+                    batch[0], options
+                )
             ]
 
         return self.batcher.submit(object(), work, [image])[0]
@@ -132,12 +134,12 @@ class Service:
         list(self.captioner.generate([Image.new("RGB", (32, 32))], options))
 
     def _why_no_match(self, wanted: bool | None) -> str | None:
-        """Return a model that needs no TensorFlow, or no download, is not to get either unasked."""
+        """Say why there are no match scores: they never start TensorFlow or download unasked."""
         if self.is_export:
             return "An ONNX export runs without TensorFlow, which they need."
         if wanted is None and any(
             spec.source
-            for spec in self.captioner.backend.as_keras("list its backbones").backbone_specs()
+            for spec in self.captioner.backend.require_keras("list its backbones").backbone_specs()
         ):
             return None
         return "Start the server with --match to get them."

@@ -117,7 +117,7 @@ def _logs(row: Row) -> Row:
 
 
 def _reward_column(logger: stock.CSVLogger) -> stock.Callback:
-    """Return a CSVLogger takes its columns from the first epoch, which has no reward yet."""
+    """Add a column for a CSVLogger, whose first epoch has no reward yet."""
 
     def reserve(epoch: int, logs: Row) -> None:
         logger.keys = logger.keys or sorted({*logs, "accuracy", "reward"})

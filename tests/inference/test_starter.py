@@ -26,6 +26,11 @@ def test_it_is_small_and_speaks_english():
         assert words[0] in ("a", "two", "the", "an", "three") and len(words) > 4
 
 
+def test_it_knows_its_training_images():
+    spec = load_model(STARTER_MODEL).model_spec
+    assert len(spec.trained_on) > 11_000 and not spec.has_unrecorded_images
+
+
 def test_it_can_be_named_unless_the_user_has_a_model_of_that_name(
     finished_run, tmp_path, monkeypatch
 ):

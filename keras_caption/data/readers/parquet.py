@@ -25,7 +25,7 @@ from keras_caption.errors import ConfigError, ImageError
 from keras_caption.images import load_image
 
 
-class Shard(NamedTuple):
+class ParquetShard(NamedTuple):
     """A file, with the split and the folder that its name and place imply."""
 
     path: Path
@@ -34,7 +34,10 @@ class Shard(NamedTuple):
 
 
 def read_parquet(
-    shards: Sequence[Shard], annotations: Annotations, options: DataOptions, need_images: bool
+    shards: Sequence[ParquetShard],
+    annotations: Annotations,
+    options: DataOptions,
+    need_images: bool,
 ) -> None:
     """Add all the files together, because one name may stand for other images in another."""
     options.refuse_unused("parquet")
@@ -52,7 +55,7 @@ def read_parquet(
 class _Table:
     """One file's columns, and for each row what is known of its image."""
 
-    def __init__(self, shard: Shard, file: ParquetFile, options: DataOptions) -> None:
+    def __init__(self, shard: ParquetShard, file: ParquetFile, options: DataOptions) -> None:
         self.shard, self.file = shard, file
         sample = list(islice(file.texts(file.columns), SAMPLE_ROWS))
         asked = options.image_column and column_named(options.image_column, file.columns, file.path)

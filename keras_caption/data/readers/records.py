@@ -133,7 +133,7 @@ def _as_record(item: Any, place: Place) -> dict[str, Any]:
 
 
 def _is_heading(key: str) -> bool:
-    """Return `image` is the name of a field, and `image_01` that of an image."""
+    """Return True if `key` names a field, as `image` does and `image_01` does not."""
     return names_a_column(key) and not key[-1].isdecimal()
 
 
