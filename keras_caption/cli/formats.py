@@ -62,11 +62,12 @@ def as_csv(results: Iterable[Captioned], match: bool = False) -> None:
 def as_coco(results: Iterable[Captioned], match: bool = False) -> None:
     rows = [(path, candidates[0]) for path, candidates in results]
     uses = Counter(path.name for path, _ in rows)
+    is_one_folder = len({path.parent for path, _ in rows}) == 1
 
     def image_id(path: Path) -> int | str:
-        if uses[path.name] > 1:
-            return path.as_posix()
-        return int(coco[1]) if (coco := COCO_NAME.fullmatch(path.stem)) else path.name
+        if uses[path.name] == 1 and (coco := COCO_NAME.fullmatch(path.stem)):
+            return int(coco[1])
+        return path.name if is_one_folder else path.as_posix()
 
     fields = ["caption", *["match"] * match]
     listed = [

@@ -16,7 +16,7 @@ from keras_caption.settings import Settings, validated
 from keras_caption.text import Vocabulary
 
 ModelClass = TypeVar("ModelClass", bound=type[CaptionModel])
-SIZE_ARGUMENTS = ("self", "vocabulary_size", "feature_shape", "max_length")
+SIZE_ARGUMENTS = ("self", "vocabulary_size", "feature_shape", "max_length", "padded_regions")
 
 
 @dataclass(frozen=True)

@@ -118,15 +118,10 @@ def test_saved_outputs_are_current_small_and_clean(name):
     assert not re.search(r"(?<![\w.])/\w+/|[A-Z]:\\\w|[\r\x1b]|%\||(?i:warning)", text)
 
 
+# The two notebooks that train several runs have only their slow tests.
 @pytest.mark.parametrize(
     ("name", "printed"),
-    list(
-        zip(
-            NAMES,
-            ["drawing: ", "validation CIDEr", "CIDEr", "32 of 36 pictures", "attentive-gru"],
-            strict=True,
-        )
-    ),
+    [(NAMES[0], "drawing: "), (NAMES[1], "validation CIDEr"), (NAMES[3], "32 of 36 pictures")],
 )
 def test_every_cell_runs_as_it_stands(name, printed, readers_folder, trained, capsys, monkeypatch):
     monkeypatch.setattr(registry, "_entries", dict(registry._entries))
