@@ -13,6 +13,7 @@ from keras_caption.data.summary import announce
 from keras_caption.decoding.settings import Decoding, with_method
 from keras_caption.errors import ConfigError
 from keras_caption.inference.options import Postprocessing
+from keras_caption.names.name_list import read_names
 from keras_caption.settings import Settings, validated
 
 if TYPE_CHECKING:
@@ -28,6 +29,12 @@ _ARGUMENT_TYPES: dict[str, dict[str, Any]] = {
     "number": {"type": float, "metavar": "X"},
     "string": {"metavar": "TEXT"},
     "array": {"nargs": "+", "action": "extend", "metavar": "WORD"},
+}
+
+# Fields whose flag does not follow from their type.
+_SPECIAL_FLAGS: dict[str, dict[str, Any]] = {
+    "names": {"metavar": "FILE"},
+    "no_names": {"action": "store_true"},
 }
 
 
@@ -133,7 +140,7 @@ def _add_fields(parser: Any, settings: type[Settings], names: Iterable[str]) -> 
         schema = schemas[name]
         kind = schema.get("anyOf", [schema])[0]["type"]  # Of an optional field, the one not null.
         options = {"choices": schema["enum"]} if "enum" in schema else _ARGUMENT_TYPES[kind]
-        flag = f"--{name.replace('_', '-')}"
+        options, flag = _SPECIAL_FLAGS.get(name, options), f"--{name.replace('_', '-')}"
         parser.add_argument(flag, default=None, help=schema["description"], **options)
 
 
@@ -147,7 +154,10 @@ def options_from(args: argparse.Namespace) -> dict[str, Any]:
         return {name: value for name in names if (value := getattr(args, name, None)) is not None}
 
     validated(Postprocessing, postprocessing := given(Postprocessing.model_fields))
-    return with_method(given(Decoding.model_fields)) | postprocessing
+    decoding = with_method(given(Decoding.model_fields))
+    if "names" in decoding:
+        decoding["names"] = read_names(decoding["names"])
+    return decoding | postprocessing
 
 
 def captioner_from(args: argparse.Namespace) -> "Captioner":

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import ConfigError
+from keras_caption.names.name_list import SLOTS, TOKENS
 from keras_caption.text import END, PAD, SPECIAL_COUNT, UNKNOWN, Vocabulary
 from keras_caption.text.written import bare
 
@@ -29,11 +30,31 @@ class Constraints(NamedTuple):
     banned: Any
 
 
-def constraints_for(decoding: Decoding, vocabulary: Vocabulary, max_length: int) -> Constraints:
-    """Translate `decoding` into the ids of `vocabulary`, or raise a ConfigError."""
+class Prompts(NamedTuple):
+    """What each image's caption must say of a name. See `Naming`.
+
+    Attributes:
+        cue: (B, 1) the token that precedes the caption, or padding if the image has no name.
+        slots: (B, 3) the ids of the placeholders.
+        is_open: (B, 3) 1 for those that fit the name. A caption holds exactly one of them.
+    """
+
+    cue: Any
+    slots: Any
+    is_open: Any
+
+
+def constraints_for(
+    decoding: Decoding, vocabulary: Vocabulary, max_length: int, prompted: bool = False
+) -> Constraints:
+    """Translate `decoding` into the ids of `vocabulary`, or raise a ConfigError.
+
+    Placeholders for names are banned, unless the search is `prompted`.
+    """
     steps = min(decoding.max_length or max_length, max_length)
     banned = np.zeros(len(vocabulary), bool)
     banned[[vocabulary.start_of(style) for style in vocabulary.styles]] = True
+    banned[vocabulary.encode(set(TOKENS) - set(SLOTS if prompted else ()))] = True
     for word in decoding.ban:
         tokens = vocabulary.tokenize(word)
         if len(tokens) != 1:
@@ -62,23 +83,32 @@ def allowed_logits(
     index: tf.Tensor,
     decoding: Decoding,
     constraints: Constraints | None = None,
+    prompts: Prompts | None = None,
 ) -> tf.Tensor:
     """Mask the words that the rules forbid, in `logits` (B, N, V) after `tokens` (B, N, T).
 
     A new rule is a field of `Decoding` and a mask here. A rule about certain words also needs
     their ids in `Constraints`. SCST searches with the default rules, not the recipe's.
     """
-    logits += position_bias(logits.shape[-1], index, decoding, constraints)
+    words, place, repeats = logits.shape[-1], index, []
+    if prompts:
+        # After a cue, a caption is one word behind the others.
+        places = tf.stack([index, tf.maximum(index - 1, 0)])[:, None]
+        is_cued = tf.cast(prompts.cue != PAD, tf.int32)  # (B, 1)
+        logits += tf.gather(position_bias(words, places, decoding, constraints), is_cued)
+        place = tf.gather(places, is_cued)  # (B, 1, 1)
+        repeats.append(_barred_by_name(tokens, prompts))
+    else:
+        logits += position_bias(words, index, decoding, constraints)
     repeat_bias = IMPOSSIBLE
     if constraints:  # A prefix may repeat itself.
-        repeat_bias *= tf.cast(tf.gather(constraints.prefix, index) == PAD, tf.float32)
-    repeats = []
+        repeat_bias *= tf.cast(tf.gather(constraints.prefix, place) == PAD, tf.float32)
     if 0 < decoding.no_repeat_ngram < tokens.shape[-1]:
         repeats.append(_ngram_endings(tokens, index, decoding.no_repeat_ngram))
     if decoding.no_repeat_phrase:
         repeats.append(_phrase_endings(tokens, index, decoding.no_repeat_phrase))
     if repeats:
-        logits += repeat_bias * _marked(tf.concat(repeats, -1), logits.shape[-1])
+        logits += repeat_bias * _marked(tf.concat(repeats, -1), words)
     return logits
 
 
@@ -96,6 +126,15 @@ def position_bias(
         unwanted = (is_free & constraints.banned) | (~is_free & (forced != word.astype("int32")))
         bias += IMPOSSIBLE * tf.cast(unwanted, tf.float32)
     return bias
+
+
+def _barred_by_name(tokens: tf.Tensor, prompts: Prompts) -> tf.Tensor:
+    """Return the placeholders that may not come now, and the end token while one is owed."""
+    slots = prompts.slots[:, None]  # (B, 1, 3)
+    said = tf.reduce_sum(tf.cast(tokens[..., None] == slots[:, None], tf.int32), axis=(2, 3))
+    is_open = prompts.is_open[:, None] * (1 - tf.minimum(said, 1))[..., None]  # (B, N, 3)
+    is_owed = tf.reduce_max(is_open, axis=-1, keepdims=True)
+    return tf.concat([slots * (1 - is_open), END * is_owed], axis=-1)
 
 
 def _ngram_endings(tokens: tf.Tensor, index: tf.Tensor, size: int) -> tf.Tensor:

@@ -11,7 +11,13 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_caption.contract import CaptionModel, Memory, State, image_count
-from keras_caption.decoding.rules import IMPOSSIBLE, Constraints, allowed_logits, sampling_logits
+from keras_caption.decoding.rules import (
+    IMPOSSIBLE,
+    Constraints,
+    Prompts,
+    allowed_logits,
+    sampling_logits,
+)
 from keras_caption.decoding.settings import CONSTRAINTS, Decoding
 from keras_caption.errors import ConfigError
 from keras_caption.text import END, PAD, START
@@ -54,6 +60,8 @@ class SearchState(NamedTuple):
     # Kept apart from the beam, where a finished caption can lose its place to one that ends worse.
     finished: SearchResult
     state: State
+    # The images' `Prompts`, if there are any.
+    prompts: Any = ()
 
 
 # One step, from the memory, the seeds and the progress so far.
@@ -67,6 +75,7 @@ def search(
     seeds: tf.Tensor | None = None,
     fixed_shapes: bool = True,
     constraints: Constraints | None = None,
+    prompts: Prompts | None = None,
 ) -> SearchResult:
     """Caption encoded images. Trace it in a `tf.function` for speed.
 
@@ -79,6 +88,7 @@ def search(
         fixed_shapes: XLA and exports need them. Other graphs are faster without, most of all if
             traced for any batch size, so that they can drop images.
         constraints: What `constraints_for` makes of `decoding`'s style, prefix and banned words.
+        prompts: The names to write around. A cue is free: it adds nothing to score or length.
     """
     if constraints is None and any(getattr(decoding, name) for name in CONSTRAINTS):
         raise ConfigError(
@@ -94,13 +104,14 @@ def search(
         tokens=tf.fill((*shape, steps), PAD),
         last=tf.zeros(shape, tf.int32) + (constraints.start if constraints else START),
         log_probability=tf.zeros(shape) + head_start,
-        length=tf.zeros(shape),
+        length=tf.zeros(shape) - (tf.cast(prompts.cue != PAD, tf.float32) if prompts else 0),
         ended=tf.zeros(shape, tf.bool),
     )
     best = (shape[0], decoding.n_best)
     finished = SearchResult(tf.fill((*best, steps), PAD), tf.fill(best, EMPTY_SCORE))
     init_state = model.init_state if fixed_shapes else model.init_growing_state
-    start = SearchState(tf.constant(0), beams, finished, init_state(memory, shape[1], steps))
+    state = init_state(memory, shape[1], steps)
+    start = SearchState(tf.constant(0), beams, finished, state, prompts or ())
     advance = partial(_advance, model, decoding, constraints)
     if not fixed_shapes and model.can_drop_images() and _has_any_batch_size(memory):
         tokens, scores = _run_dropping(model, advance, memory, decoding, seeds, start)
@@ -148,14 +159,11 @@ def _run_dropping(
             lambda whole, part: write(whole, updates=part), found, _result(now, decoding)
         )
         keep = partial(tf.gather, indices=tf.reshape(tf.where(_unfinished(now, decoding)), [-1]))
-        *given, beams, finished = tf.nest.map_structure(
-            keep, (places, memory, seeds, now.beams, now.finished)
+        *given, beams, finished, prompts = tf.nest.map_structure(
+            keep, (places, memory, seeds, now.beams, now.finished, now.prompts)
         )
-        return (
-            found,
-            *given,
-            SearchState(now.index, beams, finished, model.map_images(keep, now.state)),
-        )
+        state = model.map_images(keep, now.state)
+        return found, *given, SearchState(now.index, beams, finished, state, prompts)
 
     places = tf.range(tf.size(seeds))[:, None]
     first = start.finished, places, memory, seeds, start
@@ -181,24 +189,38 @@ def _advance(
     seeds: tf.Tensor,
     now: SearchState,
 ) -> SearchState:
-    index, beams, finished, state = now
+    index, beams, finished, state, prompts = now
     logits, state = model.step(memory, state, beams.last, index)
     logits = tf.ensure_shape(logits, (None, decoding.hypotheses, model.vocabulary_size))
     logits = tf.cast(logits, tf.float32)
     normalizer = log_normalizer(logits)
-    logits = allowed_logits(logits, beams.tokens, index, decoding, constraints)
+    logits = allowed_logits(logits, beams.tokens, index, decoding, constraints, prompts)
     if decoding.method == "sample":
-        words = _draw(sampling_logits(logits, decoding), seeds, index, decoding.seed)
-        chosen = tf.gather(logits, words[..., None], batch_dims=2) - normalizer
-        return SearchState(index + 1, _append(beams, words, chosen[..., 0], index), finished, state)
+        words = _draw(sampling_logits(logits, decoding), seeds, index, decoding.seed)[..., None]
+        words, chosen = _cued(now, words, tf.gather(logits, words, batch_dims=2) - normalizer)
+        beams = _append(beams, words[..., 0], chosen[..., 0], index)
+        return SearchState(index + 1, beams, finished, state, prompts)
     # Only a beam's own best words can survive, so only those need normalizing and ranking.
     best, words = top_words(logits, min(decoding.hypotheses, model.vocabulary_size))
-    parents, words, chosen = _survivors(beams, words, best - normalizer, decoding)
+    parents, words, chosen = _survivors(beams, *_cued(now, words, best - normalizer), decoding)
     if decoding.hypotheses > 1:
         beams, state = take(beams, parents), model.reorder(state, parents)
     beams = _append(beams, words, chosen, index)
     finishes = (beams.last == END) | (~beams.ended & (index == beams.tokens.shape[-1] - 1))
-    return SearchState(index + 1, beams, _best_finished(finished, beams, finishes, decoding), state)
+    finished = _best_finished(finished, beams, finishes, decoding)
+    return SearchState(index + 1, beams, finished, state, prompts)
+
+
+def _cued(
+    now: SearchState, words: tf.Tensor, log_probabilities: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """At the first step, replace an image's continuations (B, N, K) by its cue, if it has one."""
+    if not now.prompts:
+        return words, log_probabilities
+    cue = now.prompts.cue[..., None]
+    is_due = (cue != PAD) & (now.index == 0)
+    only_once = [0.0] + [IMPOSSIBLE] * (words.shape[-1] - 1)
+    return tf.where(is_due, cue, words), tf.where(is_due, only_once, log_probabilities)
 
 
 def _result(now: SearchState, decoding: Decoding) -> SearchResult:

@@ -7,6 +7,7 @@ import pydantic
 from pydantic import Field
 
 from keras_caption.errors import ConfigError
+from keras_caption.names.name_list import cleaned_names
 from keras_caption.progress import warn
 from keras_caption.settings import Settings, Share, StyleName
 
@@ -64,11 +65,18 @@ class Decoding(Settings):
     style: StyleName | None = Field(None, description="a style that the model was trained with")
     prefix: str = Field("", max_length=10_000, description="begin every caption with these words")
     ban: tuple[str, ...] = Field((), description="never write these words")
+    names: tuple[str, ...] = Field((), description="your own names of things, one on each line")
+    no_names: bool = Field(False, description="use the model's own words alone")
 
     @pydantic.field_validator("ban", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return (value,) if isinstance(value, str) else value
+
+    @pydantic.field_validator("names")
+    @classmethod
+    def _clean(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return cleaned_names(names)
 
     @property
     def hypotheses(self) -> int:
@@ -79,6 +87,8 @@ class Decoding(Settings):
     def _consistent(self) -> Self:
         if self.n_best > 1 and self.method == "greedy":
             raise ValueError(f"n_best is {self.n_best}, which needs method beam or sample.")
+        if self.names and self.no_names:
+            raise ValueError("give names (--names) or no_names (--no-names), not both.")
         if self.n_best > self.hypotheses:
             raise ValueError(f"n_best is {self.n_best}, which needs a beam at least that wide.")
         if self.max_length and self.min_length > self.max_length:
@@ -94,6 +104,7 @@ class Decoding(Settings):
             hidden |= {*METHOD_OF, "seed"}
         changed = self.model_dump(exclude=hidden, exclude_defaults=True)
         changed |= {"ban": " ".join(self.ban)} if self.ban else {}
+        changed |= {"names": len(self.names)} if self.names else {}
         method = f"beam {self.beam_size}" if self.method == "beam" else self.method
         return ", ".join([method, *(f"{name} {value}" for name, value in changed.items())])
 

@@ -89,7 +89,7 @@ def with_translations(
 ) -> EmbeddingInit:
     """Add to each word of a fresh vocabulary the parent's words for the images that have it."""
     examples = corpus.examples[: min(corpus.parts[0].size, MAX_ALIGNED_IMAGES)]
-    decoding, captions = parent.model_specs[0].decoding, []
+    decoding, captions = parent.decoding({"names": (), "no_names": True}), []
     for first in range(0, len(examples), EXAMPLE_BATCH_SIZE):
         found = parent.search([store.read(examples[first : first + EXAMPLE_BATCH_SIZE])], decoding)
         captions += [parent.vocabulary.tokenize(best.caption) for best, *_ in found]

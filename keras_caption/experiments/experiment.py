@@ -162,6 +162,7 @@ class Experiment:
             hardware.prepare()
             precision = self.recipe.runtime.precision
             model = self._preparation.build_model("float32" if precision == "auto" else precision)
+            self._preparation.add_familiar_names(model)
             self._preparation.inherit_weights(model)
         return model
 

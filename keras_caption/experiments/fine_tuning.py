@@ -53,6 +53,7 @@ SMALL_DATA = 2000
 MIN_IMAGES_FOR_CIDER = 100
 # Captions in another language share little more than names and numbers with a vocabulary.
 MIN_KNOWN_SHARE = 0.25
+MIN_SAME_LANGUAGE = 0.6
 MIN_WRITTEN_SHARE = 0.1
 SAMPLED_CAPTIONS = 5000
 
@@ -107,8 +108,7 @@ class Parent:
             fixed: Other keys that must stay.
         """
         train, val = captioned(dataset, "train"), captioned(dataset, "val")
-        captions = [caption for example in train for caption in example.captions]
-        captions = captions[:: math.ceil(len(captions) / SAMPLED_CAPTIONS)]
+        captions = _sampled_captions(dataset)
         mode = detect_mode(captions)
 
         is_written = recipe.text.as_written
@@ -141,6 +141,11 @@ class Parent:
                 f"it has text.mode={own.mode} and as_written={own.as_written}."
             )
         return is_compatible and recipe.text.vocabulary != "fresh"
+
+    def shares_language(self, recipe: Recipe, dataset: Dataset) -> bool:
+        """Return True if the parent's words are kept, and are most of those in `dataset`."""
+        known = _known_share(_sampled_captions(dataset), "words", self.spec.vocabulary)
+        return known >= MIN_SAME_LANGUAGE and recipe.text.vocabulary != "fresh"
 
     def vocabulary(
         self, recipe: Recipe, empty: Vocabulary, captions: Sequence[Sequence[str]], min_count: int
@@ -251,7 +256,9 @@ class Parent:
             )
         source = Path(child.backbone.source or "") if child.backbone else Path()
         model = load_model(self.path, source if source.is_absolute() else None)
-        changes = {"backbone": child.backbone, "feature_shape": child.feature_shape}
+        changes: dict[str, Any] = {"backbone": child.backbone, "feature_shape": child.feature_shape}
+        if child.trainable_blocks:  # Its features hold no image vector to recognize names by.
+            changes["familiar_names"] = None
         spec = self.spec.model_copy(update=changes)
         if self.spec.trainable_blocks != child.trainable_blocks:
             return spec.with_blocks(model)
@@ -290,6 +297,11 @@ def _retired_starter(recipe: Recipe) -> ModelSpec | None:
         return None
     path = STARTER_MODEL.with_name("starter-flickr8k.json")
     return parse_model_spec(path.read_bytes(), path)
+
+
+def _sampled_captions(dataset: Dataset) -> list[str]:
+    captions = [caption for example in captioned(dataset, "train") for caption in example.captions]
+    return captions[:: math.ceil(len(captions) / SAMPLED_CAPTIONS)]
 
 
 def _known_share(captions: Sequence[str], mode: str, vocabulary: Vocabulary) -> float:

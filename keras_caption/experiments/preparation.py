@@ -20,6 +20,7 @@ from keras_caption.data.options import subset
 from keras_caption.decoding.rules import constraints_for
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import ConfigError, DataError
+from keras_caption.experiments.familiar_names import familiar_names
 from keras_caption.experiments.fine_tuning import Parent, feature_settings
 from keras_caption.experiments.overrides import Overrides, spec_for_instance
 from keras_caption.experiments.run_folder import BY_CONTENT, Run
@@ -29,8 +30,11 @@ from keras_caption.features import FeatureStore, ImportedFeatures
 from keras_caption.features.extraction import extract_features
 from keras_caption.features.imported import PADDED
 from keras_caption.features.synthetic import SyntheticFeatures
+from keras_caption.inference.matching import gives_image_vectors
 from keras_caption.inference.model_spec import ModelSpec
 from keras_caption.models import model_entry
+from keras_caption.names.masking import masked_captions
+from keras_caption.names.name_list import TOKENS
 from keras_caption.progress import note, warn
 from keras_caption.recipes.recipe import Recipe, Source
 from keras_caption.recipes.resolving import Given, dotted_keys, merged, resolve_recipe
@@ -42,6 +46,7 @@ from keras_caption.training.causality import check_causal
 DEFAULT_SEARCH_LENGTH = 20
 # Warn if more than this share of the words is unknown, or of the captions is cut.
 MAX_LOST_SHARE = 0.1
+MIN_MASKED = 1000
 # The name of `data`'s style, if only the further sources name theirs.
 DEFAULT_STYLE = "default"
 
@@ -129,6 +134,8 @@ class Preparation:
         backbone = None if self._imported else self._backbone()
         shape = backbone.shape if backbone else self._imported and self._imported.shape
         vocabulary, max_length = self._vocabulary(captions), self._max_length(captions)
+        if uses_names := self._uses_names(backbone):
+            vocabulary = vocabulary.extended([["a", *TOKENS]])
         model_spec = validated(
             ModelSpec,
             {
@@ -142,6 +149,8 @@ class Preparation:
                 "trained_on": self._trained_on(),
                 "has_unrecorded_images": bool(parent and parent.has_unrecorded_images),
                 "padded_regions": bool(self._imported and self._imported.is_padded),
+                # `add_familiar_names` completes them, once there are features.
+                "familiar_names": (parent and parent.familiar_names) or () if uses_names else None,
             },
         )
         if self.parent:
@@ -176,7 +185,9 @@ class Preparation:
             start = vocabulary.start_of(source.style or self._style)
             scst_weight = source.weight if source.scst_weight is None else source.scst_weight
             parts.append(Part(len(usable), start, source.weight, scst_weight))
-        return Corpus(examples, tokens, vocabulary, self.model_spec.max_length, parts)
+        uses_names = split == "train" and self.model_spec.familiar_names is not None
+        masked = [self._masked[example] for example in examples] if uses_names else ()
+        return Corpus(examples, tokens, vocabulary, self.model_spec.max_length, parts, masked)
 
     def build_model(self, precision: str = "float32") -> CaptionModel:
         """Build the model from the recipe's seed, or take the user's instance."""
@@ -192,6 +203,14 @@ class Preparation:
         if file := recipe.text.embeddings:
             self.word_vector_coverage = start_embeddings(model, model_spec.vocabulary, Path(file))
         return model
+
+    def add_familiar_names(self, model: CaptionModel) -> None:
+        """Record in the model's spec the names that its training images show often."""
+        if (inherited := model.model_spec.familiar_names) is not None:
+            store, _ = self.features
+            images = list(filter(store.has, self._training_of(is_text=False)))
+            familiar = tuple(sorted({*inherited, *familiar_names(images, store)}))
+            model.model_spec = model.model_spec.model_copy(update={"familiar_names": familiar})
 
     def inherit_weights(self, model: CaptionModel) -> None:
         """Give `model` the parent's weights, if there is a parent."""
@@ -318,6 +337,33 @@ class Preparation:
             whole = spec.model_copy(update={"cut": None})
             return cut_before(whole, blocks) if blocks else whole
         return resolve_backbone(str(features.backbone), features.grid, features.pooled, blocks)
+
+    def _uses_names(self, backbone: BackboneSpec | None) -> bool:
+        recipe, parent = self.recipe, self.parent
+        can = bool(backbone and gives_image_vectors(backbone)) and self._tokenizer.mode == "words"
+        if (wanted := recipe.text.names) is None:
+            wanted = bool(parent and parent.spec.familiar_names is not None)
+            if parent and wanted and not (can and parent.shares_language(recipe, self.dataset)):
+                note("The new model will not use names: they need English and a frozen backbone")
+                wanted = False
+        if wanted and not can:
+            raise ConfigError(
+                "text.names needs captions in words, and features.backbone=siglip2 with "
+                "features.pooled=true and no trainable blocks."
+            )
+        if recipe.decoding.names and not wanted:
+            raise ConfigError("decoding.names needs a model that uses names: text.names=true.")
+        return wanted
+
+    @cached_property
+    def _masked(self) -> dict[Example, list[Tokens]]:
+        """Each training example's further captions, which have a placeholder for a name."""
+        tokenized = self._training_of(is_text=False) | self._training_of(is_text=True)
+        masked = masked_captions(list(tokenized.values()))
+        is_taught = self.parent and self.parent.spec.familiar_names is not None
+        if (count := sum(map(len, masked))) < MIN_MASKED and not is_taught:
+            warn(f"Only {count:,} captions name a thing in English, too few to learn text.names.")
+        return dict(zip(tokenized, masked, strict=True))
 
     def _vocabulary(self, captions: Sequence[Tokens]) -> Vocabulary:
         recipe = self.recipe

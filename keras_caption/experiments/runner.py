@@ -76,6 +76,7 @@ class Runner:
         with self._locked():
             self._check_folder()  # Another process may have finished meanwhile.
             self._record_inputs()
+            preparation.add_familiar_names(model)
             if not run.checkpoint_path.exists():
                 preparation.inherit_weights(model)
             progress = self._train(model)
@@ -232,6 +233,7 @@ class Runner:
         preparation = self.preparation.without_holding_out()
         with silence():  # The first run has reported on this data.
             model = self._build_model(preparation)
+        preparation.add_familiar_names(model)
         context = self._context(preparation, model)
         if not checkpoint.exists():
             preparation.inherit_weights(model)

@@ -143,6 +143,7 @@ def _description(
         "tokens": graph.backend.vocabulary.mode,
         "joining_rule": RULE,
         **asdict(graph.spelling),
+        "names": graph.naming.names if graph.naming else [],
         "has_unrecorded_images": graph.backend.has_unrecorded_images,
         "trained_on": packed_fingerprints(graph.backend.trained_on),
     }
@@ -165,7 +166,7 @@ def caption_both_ways(
             features = [graph.backbone.features(pixels)] * len(graph.backend.model_specs)
             python, found = graph.backend.search(features, graph.decoding), run(pixels)
             for row, name in enumerate(names.tolist()):
-                caption = graph.backend.vocabulary.decode(found["tokens"][row, 0])
+                caption = graph.vocabulary.decode(found["tokens"][row, 0])
                 exported = Candidate(caption, float(found["scores"][row, 0]))
                 yield Checked(name, python[row][0], exported)
             bar.update(len(names))

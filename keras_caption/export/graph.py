@@ -1,6 +1,7 @@
 """Backbone, model and search as the one TensorFlow function that every format is made from."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from keras_caption.decoding.rules import constraints_for
 from keras_caption.decoding.search import search
 from keras_caption.errors import ConfigError
 from keras_caption.inference.captioner import Captioner
+from keras_caption.inference.matching import image_vectors
 from keras_caption.text.spelling import Spelling
 
 # From `pixels` (B, S, S, 3) to an export's outputs, by name.
@@ -32,10 +34,12 @@ class CaptionGraph:
         if any(other.fingerprint != spec.fingerprint for other in others):
             raise ConfigError("An ensemble can be exported only if its models share one backbone.")
         self.backbone = load_backbone(spec, weights=backend.backbone_weights)
-        self.spelling = Spelling.of(backend.vocabulary)
+        self.naming = backend.naming(self.decoding)
+        self.vocabulary = backend.vocabulary_for(self.decoding)
+        self.spelling = Spelling.of(self.vocabulary)
 
     def find(self, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        """Return `tokens` (B, n_best, T) and `scores` (B, n_best) for uint8 pixels (B, S, S, 3)."""
+        """Return `tokens`, `scores` and any `names`, as in `Named`, for uint8 (B, S, S, 3)."""
         model = self.backend.model
         with tf.name_scope(BACKBONE_SCOPE):
             x = self.backbone.network(pixels)
@@ -44,8 +48,13 @@ class CaptionGraph:
             grids = [member.to_grid(x) for member in model.members]
         members = [member.without_blocks() for member in model.members]
         memory = [member.encode(grid) for member, grid in zip(members, grids, strict=True)]
-        constraints = constraints_for(self.decoding, self.backend.vocabulary, model.max_length)
-        return search(model, memory, self.decoding, constraints=constraints)._asdict()
+        vocabulary, naming = self.backend.vocabulary, self.naming
+        constraints = constraints_for(self.decoding, vocabulary, model.max_length, bool(naming))
+        find = partial(search, model, memory, self.decoding, None, True, constraints)
+        if not naming:
+            return find()._asdict()
+        named = naming.search(image_vectors(x), find)
+        return {"tokens": named.tokens, "scores": named.scores, "names": named.names}
 
     def as_module(
         self, function: Callable[[tf.Tensor], object], batch_size: int | None = None

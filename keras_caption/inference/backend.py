@@ -24,11 +24,13 @@ class Backend(abc.ABC):
     Attributes:
         styles: The values that the decoding setting `style` can take.
         token_mode: Whether the model writes "words" or "characters", if that is known.
+        uses_names: Whether the model can write names that it has not learned.
         trained_on, has_unrecorded_images: As in `ModelSpec`, over all members.
     """
 
     styles: tuple[str, ...]
     token_mode: str | None
+    uses_names: bool
     trained_on: frozenset[bytes]
     has_unrecorded_images: bool
 

@@ -31,6 +31,7 @@ from keras_caption.inference.image_batches import is_one_image
 from keras_caption.inference.onnx_backend import OnnxBackend, find_export
 from keras_caption.inference.options import Candidate, CaptionOptions, Postprocessing
 from keras_caption.metrics import Scores
+from keras_caption.names.name_list import read_names
 from keras_caption.progress import warn
 from keras_caption.settings import validated
 from keras_caption.text import Vocabulary
@@ -217,11 +218,13 @@ class Captioner:
         Args:
             **changes: Fields of `Decoding`. `beam_size` implies a beam search, and `temperature`,
                 `top_k` or `top_p` imply sampling. `n_best` widens a narrower beam, and turns a
-                saved greedy search into a beam search.
+                saved greedy search into a beam search. `names` is a list, or a file's path.
 
         Returns:
             A `Decoding`.
         """
+        if isinstance(file := changes.get("names"), str | os.PathLike):
+            changes["names"] = read_names(file)
         decoding = self.backend.decoding(changes)
         if decoding.method != "sample" and decoding.seed != self.backend.decoding({}).seed:
             self._warn_once(

@@ -22,8 +22,8 @@ from keras_caption.decoding.compiled import (
     graph_settings,
 )
 from keras_caption.decoding.ensemble import Ensemble
+from keras_caption.decoding.naming import Named, Naming, unnamed
 from keras_caption.decoding.rules import constraints_for
-from keras_caption.decoding.search import SearchResult
 from keras_caption.decoding.settings import MAX_BEAM_SIZE, Decoding, with_method
 from keras_caption.errors import ConfigError, ImageError
 from keras_caption.features import FeatureStore, ImportedFeatures
@@ -31,14 +31,18 @@ from keras_caption.features.extraction import extract_features
 from keras_caption.images import LARGE_PIXELS, ImageSource, load_image
 from keras_caption.inference.backend import Backend, Results
 from keras_caption.inference.image_batches import map_batches, prepared_batches
-from keras_caption.inference.matching import Matcher
+from keras_caption.inference.matching import Matcher, image_vectors
 from keras_caption.inference.model_file import load_model, model_path
 from keras_caption.inference.model_spec import ModelSpec
 from keras_caption.inference.options import Candidate, CaptionOptions, as_candidates
+from keras_caption.inference.own_names import own_vectors
+from keras_caption.names.name_list import own_name
+from keras_caption.names.recognizer import Recognizer
 from keras_caption.prefetch import mapped
 from keras_caption.progress import warn
 from keras_caption.settings import validated
-from keras_caption.text import START
+from keras_caption.text import START, Vocabulary
+from keras_caption.text.vocabulary import folded
 
 if TYPE_CHECKING:
     from keras_caption.reports.attention import Attention
@@ -80,6 +84,8 @@ class KerasBackend(Backend):
             CompiledSearch, self.model, xla=self.xla, vocabulary=self.vocabulary
         )
         self._compiled = functools.lru_cache(GRAPHS_KEPT)(compile_search)
+        self.naming = functools.lru_cache(GRAPHS_KEPT)(self._naming)
+        self.uses_names = all(spec.familiar_names is not None for spec in self.model_specs)
 
     @classmethod
     def load(
@@ -108,6 +114,11 @@ class KerasBackend(Backend):
             raise ConfigError(
                 f"min_length is {decoding.min_length}, but this model writes at most "
                 f"{self.model.max_length} tokens."
+            )
+        if decoding.names and not self.uses_names:
+            raise ConfigError(
+                "This model was not trained to use names, so it takes none (--names). The starter "
+                "was, and so is a model with text.names=true."
             )
         constraints_for(decoding, self.vocabulary, self.model.max_length)  # To refuse early.
         return decoding
@@ -152,7 +163,11 @@ class KerasBackend(Backend):
 
     def search(self, features: Sequence[np.ndarray], decoding: Decoding) -> list[list[Candidate]]:
         """Caption a batch from its features: an array (B, ...) for each member."""
-        return list(map(self._candidates, *self._search(features, decoding)))
+        return self._candidates(self._search(features, decoding), decoding)
+
+    def vocabulary_for(self, decoding: Decoding) -> Vocabulary:
+        """Return the words of the ids that a search gives: the model's, and then any names."""
+        return naming.vocabulary if (naming := self.naming(decoding)) else self.vocabulary
 
     def attention(self, image: ImageSource, options: CaptionOptions) -> "Attention":
         """Caption one image, with the maps of where the model looked."""
@@ -162,15 +177,15 @@ class KerasBackend(Backend):
         # A large file is read again as `caption` reads it, so that both find the same words.
         is_large = loaded.width * loaded.height > LARGE_PIXELS
         features, vectors = self._features_of(image if is_large else loaded, options.needs_matches)
-        (ids,), (scores,) = self._search(features, options.decoding)  # (n_best, T), (n_best,)
-        [found] = self._with_matches([self._candidates(ids, scores)], vectors)
+        named = self._search(features, decoding := options.decoding)
+        [found] = self._with_matches(self._candidates(named, decoding), vectors)
         selected = options.select(found)
-        winner = ids[found.index(selected[0])]
-        candidates, tokens = options.format(selected), self.vocabulary.tokens(winner)
-        start = self.vocabulary.start_of(options.decoding.style)
-        maps = self._attention_maps(features, [start, *winner[:-1]])
-        used = slice(len(tokens))
-        parts: dict[str, Any] = {"image": (0, 0, used), "encoder": 0, "words": (0, 0, used, used)}
+        winner, candidates = (0, found.index(selected[0])), options.format(selected)
+        tokens = self.vocabulary_for(decoding).tokens(named.tokens[winner])
+        start = self.vocabulary.start_of(decoding.style)
+        maps = self._attention_maps(features, [start, *named.written[winner][:-1]])
+        used = named.places[winner][: len(tokens)]
+        parts = {"image": (0, 0, used), "encoder": (0,), "words": (0, 0, *np.ix_(used, used))}
         maps = {kind: np.array(weights, "float32")[parts[kind]] for kind, weights in maps.items()}
         return Attention(candidates[0].caption, tokens, loaded, candidates=candidates, **maps)
 
@@ -235,7 +250,7 @@ class KerasBackend(Backend):
         by_member = [features[spec.fingerprint] for spec in self.backbone_specs()]
         if not matching:
             return by_member, None
-        return by_member, self.matcher.image_vectors(features[self.matcher.spec.fingerprint])
+        return by_member, image_vectors(features[self.matcher.spec.fingerprint])
 
     def _features_of(
         self, image: ImageSource, matching: bool
@@ -280,7 +295,7 @@ class KerasBackend(Backend):
                 )
         return [stores[model.padded_count] for model in self.model.members]
 
-    def _compile_in_background(self, decoding: Decoding) -> list[Future[SearchResult]]:
+    def _compile_in_background(self, decoding: Decoding) -> list[Future[Named]]:
         """Compile the search on a thread, if the backbones have yet to load."""
         # XLA would compile for a batch size that may never come.
         if "_backbones" in vars(self) or self.xla:
@@ -288,14 +303,34 @@ class KerasBackend(Backend):
         blank = [np.zeros((1, *spec.shape), "float16") for spec in self.backbone_specs()]
         return [ThreadPoolExecutor(1).submit(self._search, blank, decoding)]
 
-    def _search(self, features: Sequence[np.ndarray], decoding: Decoding) -> SearchResult:
+    def _search(self, features: Sequence[np.ndarray], decoding: Decoding) -> Named:
         # Seeded by the image, so that its samples do not depend on its place in a list.
         is_sampled = decoding.method == "sample"
         seeds = [zlib.crc32(grid.tobytes()) >> 1 for grid in features[0]] if is_sampled else None
-        return self._compiled(graph_settings(decoding))(list(features), seeds, decoding)
+        naming = self.naming(decoding)
+        compiled = self._compiled(graph_settings(decoding), prompted=bool(naming))
+        find = functools.partial(compiled, list(features), seeds, decoding)
+        named = naming.search(image_vectors(features[0]), find) if naming else unnamed(find())
+        return Named(*map(np.asarray, named))
 
-    def _candidates(self, ids: np.ndarray, scores: np.ndarray) -> list[Candidate]:
-        return as_candidates(map(self.vocabulary.decode, ids), scores)
+    def _naming(self, decoding: Decoding) -> Naming | None:
+        if decoding.no_names or not self.uses_names:
+            return None
+        own, vectors = list(map(own_name, decoding.names)), None
+        if own:
+            spec = self.backbone_specs()[0]
+            vectors = own_vectors(own, spec, self.precision, lambda: self.matcher)
+        recognizer = Recognizer(own, vectors, set(map(folded, decoding.ban)))
+        familiar = set(self.model_specs[0].familiar_names or ())
+        return Naming(recognizer, familiar, self.vocabulary, decoding, self.model.max_length)
+
+    def _candidates(self, named: Named, decoding: Decoding) -> list[list[Candidate]]:
+        decode, naming = self.vocabulary_for(decoding).decode, self.naming(decoding)
+        texts = naming.names if naming else []
+        return [
+            as_candidates(map(decode, ids), scores, names, texts)
+            for ids, scores, names in zip(named.tokens, named.scores, named.names, strict=True)
+        ]
 
     def _with_matches(
         self, found: list[list[Candidate]], vectors: np.ndarray | None

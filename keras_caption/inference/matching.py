@@ -1,5 +1,6 @@
 """Score captions against their images with SigLIP 2. TensorFlow is imported on use."""
 
+import dataclasses
 import functools
 import itertools
 import os
@@ -51,7 +52,7 @@ class Matcher:
             from keras_caption.backbones.siglip_text import TextEncoder
 
         self.precision = check_precision(precision)
-        shared = next(filter(_gives_image_vectors, loaded), None)
+        shared = next(filter(gives_image_vectors, loaded), None)
         self.spec = shared or MATCH_BACKBONE
         copy = os.environ.get(WEIGHTS_VARIABLE)
         self.weights = Path(copy) if copy else weights if shared else None
@@ -59,8 +60,8 @@ class Matcher:
             self._text = TextEncoder(self.spec, precision, self.weights)
         except StorageError as error:
             raise StorageError(
-                f"{error} Match scores need all of {MATCH_BACKBONE.source}, and read a copy of it "
-                f"from the folder in {WEIGHTS_VARIABLE} if that is set."
+                f"{error} Match scores and your own names need all of {MATCH_BACKBONE.source}, and "
+                f"read a copy of it from the folder in {WEIGHTS_VARIABLE} if that is set."
             ) from error
         self._empty = self.text_vectors(EMPTY_TEXTS)
 
@@ -69,14 +70,13 @@ class Matcher:
         """A vision tower of its own, for callers who have no features of `spec`."""
         return load_backbone(self.spec, self.precision, self.weights)
 
-    def image_vectors(self, features: np.ndarray) -> np.ndarray:
-        """Take the images' vectors (B, C) from the features (B, H, W, 2C) of `spec`."""
-        return features[:, 0, 0, self.spec.channels :].astype(np.float32)
-
     def text_vectors(self, texts: Sequence[str]) -> np.ndarray:
-        """Return each text's vector (B, C). A text that occurs twice is encoded once."""
+        """Return each caption's vector (B, C)."""
         # The tower is swayed by a full stop, which captions have, lack, or have after a space.
-        texts = [as_sentence(text.rstrip().rstrip(".")) for text in texts]
+        return self.encode_texts([as_sentence(text.rstrip().rstrip(".")) for text in texts])
+
+    def encode_texts(self, texts: Sequence[str]) -> np.ndarray:
+        """Return the vectors (B, C) of texts exactly as they are written."""
         distinct = list(dict.fromkeys(texts))
         vectors: dict[str, np.ndarray] = {}
         for start in range(0, len(distinct), TEXT_BATCH_SIZE):
@@ -86,7 +86,7 @@ class Matcher:
 
     def scores(self, images: np.ndarray, captions: Sequence[str]) -> np.ndarray:
         """Score each caption against the image vector (B, C) in the same row."""
-        return match_scores(images, self.text_vectors(captions), self._empty)
+        return match_scores(images.astype("f4"), self.text_vectors(captions), self._empty)
 
     def score_candidates(
         self, images: np.ndarray, found: Sequence[Sequence[Candidate]]
@@ -94,7 +94,7 @@ class Matcher:
         """Return each image's candidates with their match, given the images' vectors (B, C)."""
         flat, counts = list(itertools.chain.from_iterable(found)), list(map(len, found))
         matches = self.scores(images.repeat(counts, 0), [each.caption for each in flat]).tolist()
-        scored = (Candidate(c.caption, c.score, m) for c, m in zip(flat, matches, strict=True))
+        scored = (dataclasses.replace(c, match=m) for c, m in zip(flat, matches, strict=True))
         return [list(itertools.islice(scored, count)) for count in counts]
 
     def vectors_of_examples(
@@ -106,7 +106,7 @@ class Matcher:
         )
         if not (readable := list(filter(store.has, examples))):
             raise DataError(f"No image can be read to match. {next(iter(failures.values()))}")
-        return {each: self.image_vectors(store.read([each]))[0] for each in readable}, failures
+        return {each: image_vectors(store.read([each]))[0] for each in readable}, failures
 
     def scores_with_references(
         self, images: np.ndarray, captions: Sequence[str], references: Sequence[Sequence[str]]
@@ -120,7 +120,7 @@ class Matcher:
                 vectors.update(zip(batch, self.text_vectors(batch), strict=True))
                 bar.update(len(batch))
         said = np.array([vectors[caption] for caption in captions])
-        plain = match_scores(images, said, self._empty).tolist()
+        plain = match_scores(images.astype("f4"), said, self._empty).tolist()
         referenced = [
             with_references(score, text, np.array([vectors[r] for r in group])) if group else None
             for score, text, group in zip(plain, said, references, strict=True)
@@ -128,7 +128,12 @@ class Matcher:
         return plain, referenced
 
 
-def _gives_image_vectors(spec: BackboneSpec) -> bool:
+def image_vectors(features: Any) -> Any:
+    """Take the images' vectors (B, C) from features (B, H, W, 2C) that hold them."""
+    return features[:, 0, 0, features.shape[-1] // 2 :]
+
+
+def gives_image_vectors(spec: BackboneSpec) -> bool:
     """Return True if its features hold the match vector, as they do on a grid of any size."""
     regridded = spec.model_copy(update={"grid": MATCH_BACKBONE.grid})
     return regridded.fingerprint == MATCH_BACKBONE.fingerprint
@@ -209,7 +214,7 @@ def _vectors_of(images: Sequence[ImageSource], matcher: Matcher) -> np.ndarray:
     for batch in prepared_batches(list(distinct.values()), prepare, side):
         if errors := [item for item in batch if isinstance(item, ImageError)]:
             raise errors[0]
-        vectors.extend(matcher.image_vectors(matcher.backbone.features(np.array(batch))))
+        vectors.extend(image_vectors(matcher.backbone.features(np.array(batch))))
     by_key = dict(zip(distinct, vectors, strict=True))
     return np.array([by_key[key] for key in keys])
 

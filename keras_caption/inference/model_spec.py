@@ -70,6 +70,8 @@ class ModelSpec(Settings):
         trained_on: The fingerprints of the images that it and its parents trained on.
         has_unrecorded_images: True if it or a parent is of format 3 or earlier, which has none.
         padded_regions: It takes regions that rows of zeros pad to one count, and masks those rows.
+        familiar_names: None if it uses no names. Otherwise those that are not handed to it, since
+            it has learned from enough images of them to use its own words.
     """
 
     name: str
@@ -82,6 +84,7 @@ class ModelSpec(Settings):
     trained_on: Fingerprints = Field(default=frozenset(), repr=False)
     has_unrecorded_images: bool = True
     padded_regions: bool = False
+    familiar_names: tuple[str, ...] | None = Field(default=None, repr=False)
 
     @pydantic.model_validator(mode="after")
     def _has_sane_sizes(self) -> Self:

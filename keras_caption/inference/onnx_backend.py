@@ -46,6 +46,7 @@ class ExportInfo(pydantic.BaseModel):
     words: list[str]
     no_space_before: list[int]
     no_space_after: list[int]
+    names: list[str] = []
     description_id: str | None = None
 
 
@@ -71,7 +72,7 @@ class OnnxBackend(Backend):
         if precision not in (None, info.weights):
             self.require_keras(f"change from {info.weights} to {precision} (--precision)")
         self.styles = (info.decoding.style,) if info.decoding.style else ()
-        self.token_mode = info.tokens
+        self.token_mode, self.uses_names = info.tokens, bool(info.names)
         self.trained_on, self.has_unrecorded_images = info.trained_on, info.has_unrecorded_images
         self._spelling = Spelling(info.words, info.no_space_before, info.no_space_after)
         with self._reporting_damage():
@@ -91,6 +92,8 @@ class OnnxBackend(Backend):
     def decoding(self, changes: Mapping[str, Any]) -> Decoding:
         fixed = self.info.decoding.model_dump()
         for name, value in with_method(changes).items():
+            if name == "no_names" and not self.uses_names and value:
+                continue  # It has none.
             value = tuple(value) if isinstance(value, list) else value
             if name in fixed and value != fixed[name]:
                 raise ConfigError(
@@ -121,12 +124,16 @@ class OnnxBackend(Backend):
             )
 
     def _caption_batch(self, pixels: list[np.ndarray]) -> list[list[Candidate]]:
+        outputs = ["tokens", "scores", *["names"] * self.uses_names]
         with self._reporting_damage():
-            ids, scores = self._session.run(["tokens", "scores"], {"pixels": np.stack(pixels)})
+            ids, scores, *names = self._session.run(outputs, {"pixels": np.stack(pixels)})
         if ids.max() >= len(self.info.words) or ids.shape[1] != self.info.decoding.n_best:
             raise self._mismatch("it gives other tokens")
-        texts = (map(self._spelling.decode, best) for best in ids)
-        return list(map(as_candidates, texts, scores))
+        recognized = names[0] if names else [()] * len(ids)
+        return [
+            as_candidates(map(self._spelling.decode, best), *rest, self.info.names)
+            for best, *rest in zip(ids, scores, recognized, strict=True)
+        ]
 
     def _mismatch(self, sign: str) -> StorageError:
         return StorageError(

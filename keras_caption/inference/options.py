@@ -1,6 +1,6 @@
 """The options of captioning, and the candidates that it returns. No TensorFlow."""
 
-import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,11 +25,13 @@ class Candidate:
         caption: Its text.
         score: Its log-probability / length ** length_penalty.
         match: How well it fits the image, from 0 to 1. None unless `match=True` was given.
+        names: The things that were recognized in the image, surest first.
     """
 
     caption: str
     score: float
     match: float | None = None
+    names: tuple[str, ...] = ()
 
 
 class Postprocessing(Settings):
@@ -85,7 +87,7 @@ class CaptionOptions(Postprocessing):
         def formatted(each: Candidate) -> Candidate:
             text = as_sentence(each.caption) if self.sentence else each.caption
             caption = self.template.replace(PLACEHOLDER, text)
-            return Candidate(caption, each.score, each.match if self.match else None)
+            return Candidate(caption, each.score, each.match if self.match else None, each.names)
 
         return list(map(formatted, candidates))
 
@@ -94,16 +96,22 @@ class CaptionOptions(Postprocessing):
         return self.model_copy(update={"template": PLACEHOLDER, "sentence": False})
 
 
-def as_candidates(captions: Iterable[str], scores: np.ndarray) -> list[Candidate]:
-    """Return one image's candidates, without the places that the search could not fill."""
-    best, *others = map(Candidate, captions, scores.tolist())
+def as_candidates(
+    captions: Iterable[str], scores: np.ndarray, recognized: Iterable[int], names: Sequence[str]
+) -> list[Candidate]:
+    """Return one image's candidates, without the places that the search could not fill.
+
+    `recognized` holds indices into `names`, and negative numbers for none.
+    """
+    seen = tuple(names[index] for index in recognized if index >= 0)
+    candidate = functools.partial(Candidate, names=seen)
+    best, *others = map(candidate, captions, scores.tolist())
     return [best, *(other for other in others if np.isfinite(other.score))]
 
 
 def as_record(image: str, candidates: Sequence[Candidate]) -> dict[str, Any]:
     """Return an image's result as JSON Lines and the API give it."""
-    fields = [
-        {key: value for key, value in dataclasses.asdict(each).items() if value is not None}
-        for each in candidates
-    ]
-    return {"image": image, **fields[0], **({"candidates": fields} if fields[1:] else {})}
+    keys = ["caption", "score", *["match"] * (candidates[0].match is not None)]
+    fields = [{key: getattr(each, key) for key in keys} for each in candidates]
+    record = {"image": image, **fields[0], "names": list(candidates[0].names)}
+    return record | ({"candidates": fields} if fields[1:] else {})

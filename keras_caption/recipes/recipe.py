@@ -107,6 +107,8 @@ class Text(Settings):
         min_count: Rarer words are unknown. By default 5, or less for under 10,000 captions.
         max_length: Training captions are cut at this many tokens, with the end token.
         embeddings: A GloVe or word2vec text file, whose vectors the words start with.
+        names: Teach the model to write the names that SigLIP 2 recognizes. By default it is on
+            only when fine-tuning such a model on English.
     """
 
     mode: Literal["auto", "words", "characters"] = "auto"
@@ -115,6 +117,7 @@ class Text(Settings):
     min_count: PositiveInt | None = None
     max_length: int = Field(40, ge=2, le=512)
     embeddings: str | None = None
+    names: bool | None = None
 
 
 class Scoring(Settings):

@@ -127,6 +127,7 @@ class Record(Scored):
     """An image's best caption, as `keras-caption caption --format jsonl` writes it."""
 
     image: str = Field(description="The file name that was sent.")
+    names: list[str] = Field(description="The things that were recognized, surest first.")
     candidates: list[Scored] | None = Field(None, description="All of them, if n_best is over 1.")
 
 

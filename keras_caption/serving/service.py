@@ -13,6 +13,7 @@ from keras_caption.images import ImageSource
 from keras_caption.inference.captioner import Captioner
 from keras_caption.inference.onnx_backend import OnnxBackend
 from keras_caption.inference.options import Candidate, CaptionOptions, Postprocessing
+from keras_caption.names.name_list import built_in_names, own_name
 from keras_caption.progress import warn
 from keras_caption.reports.attention import Attention
 from keras_caption.serving.batching import Batcher
@@ -26,6 +27,7 @@ OFFERED = 3
 _FIELDS: dict[str, Any] = {
     name: (field.annotation, None)
     for name, field in (Decoding.model_fields | Postprocessing.model_fields).items()
+    if name != "names"  # They take the text tower minutes, so only the server's owner gives them.
 }
 # What a request may choose. Only types are checked here: the model checks the values.
 RequestOptions = pydantic.create_model("RequestOptions", __base__=Settings, **_FIELDS)
@@ -125,8 +127,11 @@ class Service:
 
     def _check_known(self, banned: set[str]) -> None:
         """Refuse to ban a word that the model lacks, which on the page is most likely a slip."""
-        vocabulary = self.captioner.vocabulary
-        for word in sorted(banned):
+        vocabulary, names = self.captioner.vocabulary, []
+        if self.captioner.backend.uses_names:
+            names = [*built_in_names(), *map(own_name, self.defaults.get("names", ()))]
+        in_names = {word for name in names for word in name.words()}
+        for word in sorted(word for word in banned if word.casefold() not in in_names):
             if not set(vocabulary.spellings_of(vocabulary.tokenize(word)[0])) - {UNKNOWN}:
                 raise ConfigError(f"The model does not know {word!r:.60}. Take it out of ban.")
 
@@ -147,7 +152,7 @@ class Service:
 
 def as_settings(options: CaptionOptions) -> dict[str, Any]:
     """Return the value of every option, for the page's form."""
-    return options.decoding.model_dump() | options.model_dump(exclude={"decoding"})
+    return options.decoding.model_dump(exclude={"names"}) | options.model_dump(exclude={"decoding"})
 
 
 def _overridden(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

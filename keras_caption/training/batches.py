@@ -40,7 +40,8 @@ class Corpus:
 
     Attributes:
         references: Per image, its captions, whole, as the `scored_ids` of standard tokens.
-        targets: Per image, (captions, length): what the model learns to say, then padding.
+        targets: Per image, (captions, length): what the model learns to say, then padding. These
+            are the references, and any `masked` captions, which teach the use of names.
         starts: Per image, the token of its style.
     """
 
@@ -51,6 +52,7 @@ class Corpus:
         vocabulary: Vocabulary,
         max_length: int,
         parts: Sequence[Part] = (),
+        masked: Sequence[Sequence[Sequence[str]]] = (),
     ) -> None:
         self.examples, self.vocabulary = examples, vocabulary
         self.parts = parts or [Part(len(examples))]
@@ -61,7 +63,8 @@ class Corpus:
             scored = [[tokenize(written_text(c, mode), mode) for c in cs] for cs in tokens]
         self.references = [list(map(self.scored_ids, captions)) for captions in scored]
         self.targets = []
-        for captions in tokens:
+        for image, plain in enumerate(tokens):
+            captions = [*masked[image], *plain] if masked else plain
             # A caption that is cut short does not get the end token: it has not ended there.
             rows = [[*vocabulary.encode(caption), END][:max_length] for caption in captions]
             width = max(map(len, rows))

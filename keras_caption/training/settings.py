@@ -15,7 +15,8 @@ class Stage(Settings):
     Attributes:
         epochs: Passes over the training images. 0 skips the stage.
         batch_size: Images in one update, over all devices. Each brings all of its captions.
-        optimizer: "adamw" (Adam when `weight_decay` is 0) or "rmsprop".
+        optimizer: "adamw" (Adam when `weight_decay` is 0), "rmsprop", or "muon" for the matrices
+            with AdamW for the other weights.
         learning_rate: The peak rate.
         schedule: After the warm-up: "cosine" decay to zero, or "constant".
         warmup_epochs: The rate rises linearly for this long.
@@ -30,7 +31,7 @@ class Stage(Settings):
 
     epochs: NonNegativeInt = 0
     batch_size: PositiveInt = 20
-    optimizer: Literal["adamw", "rmsprop"] = "adamw"
+    optimizer: Literal["adamw", "rmsprop", "muon"] = "adamw"
     learning_rate: PositiveFloat = 5e-4
     schedule: Literal["cosine", "constant"] = "cosine"
     warmup_epochs: NonNegativeFloat = 0.0

@@ -227,6 +227,13 @@ def build_optimizer(
     if stage.optimizer == "rmsprop":
         # Keras adds epsilon inside the square root, where its default would freeze faint branches.
         optimizer = keras.optimizers.RMSprop(rho=stage.betas[0], epsilon=1e-14, **shared)
+    elif stage.optimizer == "muon":
+        optimizer = keras.optimizers.Muon(
+            adam_beta_1=stage.betas[0],
+            adam_beta_2=stage.betas[1],
+            adam_weight_decay=shared["weight_decay"],
+            **shared,
+        )
     else:
         optimizer = keras.optimizers.Adam(beta_1=stage.betas[0], beta_2=stage.betas[1], **shared)
     # Decay would run at the stage's whole rate, and wear away what a backbone's blocks know.

@@ -1,0 +1,183 @@
+"""The list of names, with each one's grammar and its place in a tree. No TensorFlow."""
+
+import csv
+import functools
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import regex
+
+from keras_caption.errors import DataError
+from keras_caption.files import PathLike
+from keras_caption.text_files import read_text
+
+NAMES_FILE = Path(__file__).with_name("names.tsv")
+MAX_NAMES, MAX_NAME_LENGTH = 2000, 200
+MAX_FILE_BYTES = 2**21
+NON_PHOTOGRAPH = "non-photograph"
+DETERMINERS = frozenset(["a", "an", "the", "my", "our", "your", "his", "her", "their"])
+
+# Tokens for a model's vocabulary. Each holds a space, so that no text can spell it.
+SINGULAR, PLURAL, MASS = SLOTS = ("<name singular>", "<name plural>", "<name mass>")
+# What the decoder is told of a name, by its category. Each kind has enough examples in COCO.
+_KINDS = {
+    **dict.fromkeys(["mammal", "bird", "reptile", "sea animal", "insect"], "animal"),
+    **dict.fromkeys(["food", "produce"], "food"),
+    **dict.fromkeys(["scene", "landscape", "building"], "place"),
+    **dict.fromkeys(["furniture", "appliance", "street"], "fixture"),
+    **{category: category for category in ("plant", "vehicle", "clothing")},
+}
+CUES = {
+    kind: f"<about {kind}>"
+    for kind in dict.fromkeys([*_KINDS.values(), "thing", "dish", "substance", "pair"])
+}
+TOKENS = (*SLOTS, *CUES.values())
+
+
+@dataclass(frozen=True)
+class Name:
+    """One name of a visible thing.
+
+    Attributes:
+        name: As it is written.
+        plural: Empty for a mass noun. Equal to `name` for "sheep" and for "scissors".
+        article: "a" or "an". Empty for a mass noun and for a noun with no singular.
+        parent: The more general name to say when this one is unsure, if any.
+        category: Such as "bird" or "tool".
+        role: "broad" says so little that a fairly likely child is better, "likeness" resembles a
+            person, and "own" is one of the user's.
+        description: Other words for the text tower, if the name is ambiguous.
+    """
+
+    name: str
+    plural: str = ""
+    article: str = ""
+    parent: str = ""
+    category: str = ""
+    role: Literal["", "broad", "likeness", "own"] = ""
+    description: str = ""
+
+    @property
+    def is_animal(self) -> bool:
+        return _KINDS.get(self.category) == "animal"
+
+    @property
+    def has_determiner(self) -> bool:
+        """Whether it brings its own article or possessive, as "the Eiffel Tower" does."""
+        first, *rest = self.name.casefold().replace("’", "'").split()
+        return self.role == "own" and bool(rest) and (first in DETERMINERS or first.endswith("'s"))
+
+    @property
+    def slots(self) -> tuple[str, ...]:
+        """The placeholders that can stand for it."""
+        if self.article:
+            return (SINGULAR, PLURAL) if self.plural else (SINGULAR,)
+        return (PLURAL,) if self.plural else (MASS,)
+
+    @property
+    def cue(self) -> str:
+        """The token that tells the decoder to write about such a thing."""
+        kind = _KINDS.get(self.category, "thing")
+        if self.slots == (MASS,):
+            kind = "dish" if kind == "food" else "substance"
+        elif self.slots == (PLURAL,) and kind in ("thing", "clothing"):
+            kind = "pair"
+        return CUES[kind]
+
+    @property
+    def prompts(self) -> tuple[str, str]:
+        """The texts whose mean vector stands for it."""
+        text, article = self.description or self.name, self.article
+        if article and not text.startswith(self.name):
+            article = article_for(text)
+        phrase = f"{article} {text}" if article and not self.has_determiner else text
+        return phrase, f"this is a photo of {phrase}."
+
+    def words(self) -> set[str]:
+        """Return the words of both numbers in lower case, and the parts of hyphenated ones."""
+        text = f"{self.name} {self.plural}".casefold()
+        return {*text.split(), *regex.findall(r"\w+", text)}
+
+
+@functools.cache
+def built_in_names() -> tuple[Name, ...]:
+    """Return the package's names. Each is directly followed by all of its descendants."""
+    with NAMES_FILE.open(encoding="utf-8", newline="") as file:
+        return tuple(Name(**row) for row in csv.DictReader(file, delimiter="\t"))  # type: ignore[arg-type]
+
+
+def article_for(text: str) -> str:
+    """Return "a" or "an", as the spelling suggests."""
+    plain = unicodedata.normalize("NFD", text)
+    sounds_like_vowel = r"(?i:(?!uni|us[aeu]|ut[ei]|uk|eu|ewe|one\b)[aeiou]|hour|heir|hono|8)"
+    spelled_out = r"[AEFHILMNORSX][A-Z]{0,2}(?![a-zA-Z])"  # An SUV, an X-wing.
+    is_vowel = regex.match(f"(?!U[A-Z]){sounds_like_vowel}|{spelled_out}", plain)
+    return "an" if is_vowel else "a"
+
+
+def own_name(text: str) -> Name:
+    """Describe a name of the user's. It takes the grammar of the built-in name that ends it."""
+    name = Name(text, article=article_for(text), role="own")
+    if name.has_determiner:
+        return name
+    words, by_spelling = text.casefold().split(), _by_spelling()
+    endings = (" ".join(words[first:]) for first in range(len(words)))
+    if not (ending := next(filter(by_spelling.__contains__, endings), None)):
+        return name
+    if (known := by_spelling[ending]).slots == (MASS,):
+        return replace(name, article="")
+    is_plural = ending != known.name or not known.article
+    return replace(name, article="", plural=text) if is_plural else name
+
+
+def read_names(path: PathLike) -> tuple[str, ...]:
+    """Read a file with one name on each line."""
+    lines = read_text(Path(path).expanduser(), limit=MAX_FILE_BYTES).split("\n")
+    try:
+        names = cleaned_names(map(_unquoted, lines))
+    except ValueError as error:
+        raise DataError(f"Cannot use the names in {path}: {error}") from None
+    if not names:
+        raise DataError(f"{path} holds no names. Write one on each line.")
+    return names
+
+
+def cleaned_names(texts: Iterable[str]) -> tuple[str, ...]:
+    """Return the names without blanks, repeats or odd spacing. Past a limit, raise a ValueError."""
+    names: dict[str, str] = {}
+    for text in texts:
+        name = " ".join(unicodedata.normalize("NFC", text).split())
+        if len(name) > MAX_NAME_LENGTH:
+            raise ValueError(f"{name!r:.40} is past the limit of {MAX_NAME_LENGTH} characters.")
+        if regex.search(r"[\p{Cc}\p{Cs}]", name) or name in TOKENS:
+            raise ValueError(f"{name!r:.40} is not a name.")
+        if name:
+            names.setdefault(name.casefold(), name)
+        if len(names) > MAX_NAMES:
+            raise ValueError(f"there are more than the limit of {MAX_NAMES:,}.")
+    return tuple(names.values())
+
+
+def subtree_ends(names: Sequence[Name]) -> list[int]:
+    """Return, for each name, the index that follows its last descendant."""
+    ends = list(range(1, len(names) + 1))
+    places = {name.name: place for place, name in enumerate(names) if name.role != "own"}
+    for place in reversed(range(len(names))):
+        if parent := names[place].parent:
+            ends[places[parent]] = max(ends[places[parent]], ends[place])
+    return ends
+
+
+def _unquoted(line: str) -> str:
+    """Remove the quotes that a spreadsheet puts around a cell with a comma."""
+    quoted = regex.fullmatch(r'"(.*)"', line.strip())
+    return quoted[1].replace('""', '"') if quoted else line
+
+
+@functools.cache
+def _by_spelling() -> dict[str, Name]:
+    names = built_in_names()
+    return {name.plural: name for name in names} | {name.name: name for name in names}
