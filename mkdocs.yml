@@ -16,6 +16,8 @@ nav:
       - keras.md
       - fine-tuning.md
       - captioning.md
+      - names.md
+      - photo-libraries.md
       - matching.md
       - serving.md
       - evaluation.md

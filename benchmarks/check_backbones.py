@@ -95,7 +95,7 @@ def compare(name: str, photos: list[str], peer_python: str, precisions: list[str
         for image, copy in zip(images, copies, strict=True):
             image.save(copy)
         result = Path(scratch, "features.npy")
-        folder = spec.find_weights().parent
+        folder = spec.files().file("model.safetensors").parent
         subprocess.run([peer_python, __file__, "--peer", folder, result, *copies], check=True)
         expected = np.load(result)
     agrees = True

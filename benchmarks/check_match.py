@@ -55,7 +55,7 @@ def ask_peer(peer_python: str, pictures: list[Image.Image], texts: list[str]) ->
         for picture, copy in zip(pictures, copies, strict=True):
             picture.save(copy)
         job = {
-            "folder": str(MATCH_BACKBONE.find_weights().parent),
+            "folder": str(MATCH_BACKBONE.files().file("model.safetensors").parent),
             "pictures": copies,
             "texts": texts,
             "empty": [f"{text}." for text in match.EMPTY_TEXTS],

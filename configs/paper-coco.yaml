@@ -4,6 +4,9 @@
 # The paper reports test CIDEr 134.8 and BLEU-4 40.3. We have no score or time of our own.
 extends: null
 model: lstnet
+data: dataset_coco.json
+features:
+  backbone: resnet50  # The nearest that we have to the paper's. --features replaces it.
 architecture:
   width: 512
   heads: 8

@@ -3,3 +3,4 @@
 #   keras-caption train --config paper-flickr30k --data dataset_flickr30k.json --features grids.hdf5
 # Its Table 14 reports test CIDEr 64.5 and BLEU-4 23.3.
 extends: paper-coco
+data: dataset_flickr30k.json

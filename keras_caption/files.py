@@ -1,6 +1,7 @@
 """Write files so that a crash, a full disk or a second process cannot damage them."""
 
 import contextlib
+import contextvars
 import functools
 import json
 import os
@@ -20,6 +21,7 @@ from keras_caption.progress import note, warn
 PathLike = str | os.PathLike[str]
 DRAFT_PREFIX = ".keras-caption-draft-"
 LOCK_NAME = ".keras-caption.lock"
+_read_only = contextvars.ContextVar("read_only", default=False)
 
 # A file is ours, and so may be replaced or deleted, only if its content matches the signature of
 # its kind. Stored files must match for good, so a signature can be widened but never narrowed.
@@ -63,8 +65,25 @@ def is_replaceable(path: Path, kind: str) -> bool:
     return not os.path.lexists(path) or (not path.is_symlink() and is_ours(path, kind))
 
 
+@contextlib.contextmanager
+def read_only() -> Iterator[None]:
+    """Refuse every write and download inside the block, for a dry run."""
+    token = _read_only.set(True)
+    try:
+        yield
+    finally:
+        _read_only.reset(token)
+
+
+def is_read_only() -> bool:
+    """Return True inside `read_only`."""
+    return _read_only.get()
+
+
 def writing_to(path: Path) -> contextlib.AbstractContextManager[None]:
     """Report a failed write under `path` as our own error."""
+    if is_read_only():
+        raise StorageError(f"A dry run cannot go on without {path}. Run `extract` first.")
     return reported_as(StorageError, f"Cannot write {path}", OSError)
 
 

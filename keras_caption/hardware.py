@@ -1,7 +1,10 @@
 """Detect the hardware, and decide how training and captioning use it."""
 
+import contextlib
+import contextvars
 import functools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +15,7 @@ from keras_caption.progress import warn
 
 CPU_INFO = Path("/proc/cpuinfo")
 NVIDIA_DRIVER = Path("/proc/driver/nvidia/version")
+_hides_gpus = contextvars.ContextVar("hides_gpus", default=False)
 
 
 @functools.cache
@@ -38,12 +42,49 @@ def prepare() -> None:
 
 def gpus() -> list[dict]:
     """Return the details of each visible GPU. Only NVIDIA's have a "compute_capability"."""
-    if keras.backend.backend() != "tensorflow":
+    if keras.backend.backend() != "tensorflow" or _hides_gpus.get():
         return []  # The layers ask, and they also run on Keras's other backends.
     import tensorflow as tf
 
     visible = tf.config.get_visible_devices("GPU")
     return [tf.config.experimental.get_device_details(gpu) for gpu in visible]
+
+
+@contextlib.contextmanager
+def as_on_a_cpu() -> Iterator[None]:
+    """Build layers and graphs in the block as a machine with no GPU would."""
+    token = _hides_gpus.set(True)
+    try:
+        yield
+    finally:
+        _hides_gpus.reset(token)
+
+
+@contextlib.contextmanager
+def tensor_float_32(is_enabled: bool) -> Iterator[None]:
+    """Say whether a GPU may round float32 products to 10 bits inside the block."""
+    import tensorflow as tf
+
+    prepare()
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(is_enabled)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
+
+
+def fast_precisions() -> tuple[str, ...]:
+    """Return the half precisions that the hardware has units for, the safer first."""
+    if not (cards := gpus()):
+        return ("bfloat16",) if cpu_is_fast_in_bfloat16() else ()
+    major = min(card.get("compute_capability", (0, 0))[0] for card in cards)
+    return ("bfloat16", "float16") if major >= 8 else ("float16",) if major == 7 else ()
+
+
+def recurrences(model: keras.Model) -> int:
+    """Count a model's LSTMs and GRUs, which on a GPU run in cuDNN."""
+    return sum(weight.name == "recurrent_kernel" for weight in model.weights)
 
 
 def cpu_is_fast_in_bfloat16() -> bool:
@@ -78,14 +119,13 @@ def uses_xla(setting: bool | Literal["auto"], model: keras.Model) -> bool:
     """Decide whether to use XLA. "auto" does on an NVIDIA GPU, unless cuDNN runs `model`."""
     if setting is False or not gpus():
         return setting is True
-    recurrences = sum(weight.name == "recurrent_kernel" for weight in model.weights)
     if setting == "auto":
-        return has_xla() and not recurrences
+        return has_xla() and not recurrences(model)
     if not has_xla():
         raise ConfigError("XLA cannot compile for this GPU. Leave xla at auto.")
     # cuDNN's kernel has no XLA lowering, so each LSTM or GRU must take Keras's own loop.
     layers = _recurrent_layers(model)
-    if len(layers) < recurrences:
+    if len(layers) < recurrences(model):
         raise ConfigError(
             "On a GPU, XLA cannot compile an LSTM or GRU that is inside another layer. "
             "Leave xla at auto, or make it an attribute of the model."

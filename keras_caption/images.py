@@ -8,8 +8,9 @@ import os
 import re
 import threading
 import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, TypeAlias, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -18,6 +19,7 @@ from keras_caption.errors import ImageError
 from keras_caption.progress import printable, warn
 
 ImageSource: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+Result = TypeVar("Result")
 MAX_PIXELS = 150_000_000
 # Resizing takes memory in proportion to the longer side, however few the pixels are.
 MAX_SIDE = 100_000
@@ -56,15 +58,31 @@ def load_image(source: ImageSource, *, shown_at: int | None = None) -> Image.Ima
         ('RGB', (64, 48))
     """
     name = _name_of(source)
-    try:
+
+    def decode(image: Image.Image) -> Image.Image:
+        return _as_displayed(_reduced(image, shown_at), name)
+
+    with _reporting_damage(name):
         if isinstance(source, Image.Image):
             return _as_displayed(source, name)
         if isinstance(source, bytes | bytearray):
-            return _decoded(io.BytesIO(source), shown_at, name)
+            return _read(io.BytesIO(source), decode)
         if isinstance(source, str | os.PathLike):
             with Path(source).open("rb") as file:
-                return _decoded(file, shown_at, name)
+                return _read(file, decode)
         return _as_displayed(_from_array(source), name)
+
+
+def read_header(path: Path, read: Callable[[Image.Image], Result]) -> Result:
+    """Open an image file without decoding it, and return what `read` takes from it."""
+    with _reporting_damage(str(path)), path.open("rb") as file:
+        return _read(file, read)
+
+
+@contextlib.contextmanager
+def _reporting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
     except Image.DecompressionBombError as error:
         raise ImageError(f"Cannot read {name}: it has over {MAX_PIXELS:,} pixels.") from error
     except Exception as error:  # Decoders report damage with a dozen exception types.
@@ -88,9 +106,9 @@ def _name_of(source: object) -> str:
     return f"the given {type(source).__name__}"
 
 
-def _decoded(file: IO[bytes], shown_at: int | None, name: str) -> Image.Image:
+def _read(file: IO[bytes], read: Callable[[Image.Image], Result]) -> Result:
     try:
-        return _as_displayed(_reduced(_open(file), shown_at), name)
+        return read(_open(file))
     except ValueError as error:
         if "MAX_TEXT_CHUNK" not in str(error):
             raise
@@ -102,7 +120,7 @@ def _decoded(file: IO[bytes], shown_at: int | None, name: str) -> Image.Image:
         PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
         try:
             file.seek(0)
-            return _as_displayed(_open(file), name)
+            return read(_open(file))
         finally:
             PngImagePlugin.MAX_TEXT_CHUNK = usual
 

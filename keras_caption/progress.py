@@ -11,6 +11,7 @@ from typing import Any
 # What terminals obey, what ends a line or turns it round, and the bytes of a name in no encoding.
 CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
 _verbose = contextvars.ContextVar("verbose", default=False)
+_said: contextvars.ContextVar[set[str] | None] = contextvars.ContextVar("said", default=None)
 
 
 class CaptionWarning(UserWarning):
@@ -36,6 +37,25 @@ def silence() -> Iterator[None]:
             yield
     finally:
         _verbose.reset(token)
+
+
+@contextlib.contextmanager
+def remembering() -> Iterator[None]:
+    """Let `is_new` remember messages until the block ends."""
+    token = _said.set(set())
+    try:
+        yield
+    finally:
+        _said.reset(token)
+
+
+def is_new(message: str) -> bool:
+    """Return False if `message` was shown already inside `remembering`."""
+    if (said := _said.get()) is None or not _verbose.get():
+        return True
+    count = len(said)
+    said.add(message)
+    return len(said) > count
 
 
 def printable(text: str) -> str:

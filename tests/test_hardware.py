@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import keras_caption as kc
 from keras_caption import hardware
 from keras_caption.errors import ConfigError
+from keras_caption.experiments.runner import Runner
 from keras_caption.layers.locality_sensitive_attention import GridConvolution
 from keras_caption.progress import CaptionWarning
 from keras_caption.training.devices import Devices
@@ -17,6 +19,7 @@ from keras_caption.training.settings import Runtime
 from tests.models.helpers import fresh_model, tiny_model
 
 T4, APPLE = {"compute_capability": (7, 5)}, {"device_name": "METAL"}
+A100 = {"compute_capability": (8, 0)}
 
 
 @pytest.fixture
@@ -87,3 +90,34 @@ def test_another_backend_is_refused(monkeypatch):
     monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
     with pytest.raises(ConfigError, match="KERAS_BACKEND=tensorflow"):
         hardware.prepare.__wrapped__()
+
+
+@pytest.mark.parametrize(
+    ("gpu", "name", "expected"),
+    [
+        (T4, "transformer", "mixed_float16"),
+        (A100, "transformer", "mixed_bfloat16"),
+        (A100, "merge-lstm", "mixed_float16"),
+    ],
+)
+def test_the_precision_reaches_the_tensor_cores(with_gpus, gpu, name, expected):
+    with_gpus(gpu)
+    devices = Devices(Runtime())
+    model = devices.build(lambda precision: fresh_model(name, precision))
+    assert devices.precision == model.dtype_policy.name == expected
+
+
+def test_a_t4_is_told_to_caption_in_float16(with_gpus, finished_run, recwarn):
+    with_gpus(T4)
+    kc.Captioner.load(finished_run.path, precision="float16")
+    assert not [each for each in recwarn if each.category is CaptionWarning]
+    with pytest.warns(CaptionWarning, match="Choose float16"):
+        kc.Captioner.load(finished_run.path, precision="bfloat16")
+
+
+def test_tf32_lasts_for_the_run_that_asks(monkeypatch):
+    is_on, seen = tf.config.experimental.tensor_float_32_execution_enabled, []
+    monkeypatch.setattr(Runner, "complete", lambda _: seen.append(is_on()))
+    for wanted in (False, True):
+        kc.Experiment("merge-lstm", settings={"runtime.tf32": wanted}).run()
+    assert (seen, is_on()) == ([False, True], False)

@@ -10,3 +10,5 @@ variants:
   no attention: {model: merge-lstm}
   attention before: {model: merge-attn-before}
   attention after: {model: merge-attn-after}
+published:  # The paper's one score on Flickr8k, which can only be BLEU-1.
+  attention after: {BLEU-1: 68.5}

@@ -4,7 +4,7 @@ import contextlib
 import json
 from pathlib import Path
 
-from keras_caption.backbones.pretrained import PretrainedFiles
+from keras_caption.backbones.pretrained import WEIGHTS, PretrainedFiles, weights_checksum
 from keras_caption.errors import StorageError
 from keras_caption.files import cache_root, is_replaceable, write_json
 
@@ -23,7 +23,7 @@ def find_folder(checksum: str) -> str | None:
     """Return a recorded folder that still holds the weights with this SHA-256."""
     for folder in _known_folders(checksum):
         with contextlib.suppress(StorageError):
-            if PretrainedFiles(folder).checksum() == checksum:
+            if weights_checksum(PretrainedFiles(folder).file(WEIGHTS)) == checksum:
                 return folder
     return None
 

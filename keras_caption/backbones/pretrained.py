@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from keras_caption.checksums import memoized
 from keras_caption.errors import ConfigError, StorageError, reported_as
+from keras_caption.files import writing_to
 
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
@@ -80,37 +81,57 @@ class PretrainedFiles:
                     f"only {value!r} is supported."
                 )
 
-    def checksum(self) -> str:
-        path = self.file(WEIGHTS)
-        unreadable = reported_as(StorageError, f"Cannot read {path}", OSError)
-        with unreadable, memoized("weights") as checksum_of:
-            return checksum_of(path)
+    def at_hand(self, name: str) -> bool:
+        """Return True if `file` would download nothing."""
+        return Path(self.source).is_absolute() or self._cached(name) is not None
+
+    def _cached(self, name: str) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        with hub_errors(self.source, name):
+            cached = try_to_load_from_cache(self.source, name, revision=self.revision)
+        return Path(cached) if isinstance(cached, str) else None
 
     def _from_hub(self, name: str) -> Path:
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import hf_hub_download
 
-        try:
-            # Even with the file in the cache, `hf_hub_download` asks the hub, and follows its main.
-            cached = try_to_load_from_cache(self.source, name, revision=self.revision)
-            if isinstance(cached, str):
-                return Path(cached)
+        # Even with the file in the cache, `hf_hub_download` asks the hub, and follows its main.
+        if cached := self._cached(name):
+            return cached
+        with writing_to(Path(self.source, name)), hub_errors(self.source, name):
             return Path(hf_hub_download(self.source, name, revision=self.revision))
-        except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
-            raise ConfigError(
-                f"The backbone '{self.source}' is neither a folder nor a model that the "
-                "Hugging Face hub lets you read."
-            ) from error
-        # What a failed connection raises depends on the HTTP client of the hub's release.
-        except Exception as error:
-            offline = isinstance(error, errors.LocalEntryNotFoundError)
-            if isinstance(error, errors.EntryNotFoundError) and not offline:
-                raise StorageError(f"The hub model {self.source} has no {name}.") from error
-            reason = "the hub cannot be reached" if offline else str(error).partition("\n")[0]
-            raise StorageError(
-                f"Cannot download {name} of {self.source}: {reason.rstrip('.')}. To work offline, "
-                f"copy the files of https://huggingface.co/{self.source} into a folder, and give "
-                "that folder as the backbone: --backbone, or --backbone-weights with a saved model."
-            ) from error
+
+
+def weights_checksum(path: Path) -> str:
+    """Return the SHA-256 of a weights file, which is remembered while the file is unchanged."""
+    unreadable = reported_as(StorageError, f"Cannot read {path}", OSError)
+    with unreadable, memoized("weights") as checksum_of:
+        return checksum_of(path)
+
+
+@contextlib.contextmanager
+def hub_errors(source: str, name: str) -> Iterator[None]:
+    """Report a failure to get the file `name` of a hub model as our own error."""
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
+        raise ConfigError(
+            f"The backbone '{source}' is neither a folder nor a model that the "
+            "Hugging Face hub lets you read."
+        ) from error
+    # What a failed connection raises depends on the HTTP client of the hub's release.
+    except Exception as error:
+        offline = isinstance(error, errors.LocalEntryNotFoundError)
+        if isinstance(error, errors.EntryNotFoundError) and not offline:
+            raise StorageError(f"The hub model {source} has no {name}.") from error
+        reason = "the hub cannot be reached" if offline else str(error).partition("\n")[0]
+        raise StorageError(
+            f"Cannot download {name} of {source}: {reason.rstrip('.')}. To work offline, "
+            f"copy the files of https://huggingface.co/{source} into a folder, and give "
+            "that folder as the backbone: --backbone, or --backbone-weights with a saved model."
+        ) from error
 
 
 class Weights:

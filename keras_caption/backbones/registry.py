@@ -3,10 +3,16 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from keras_caption.backbones.known_folders import remember_folder
-from keras_caption.backbones.pretrained import CONFIG, WEIGHTS, PretrainedFiles, Weights
+from keras_caption.backbones.pretrained import (
+    CONFIG,
+    WEIGHTS,
+    PretrainedFiles,
+    Weights,
+    weights_checksum,
+)
 from keras_caption.backbones.spec import (
     FAMILIES,
     BackboneSpec,
@@ -55,7 +61,7 @@ _built_in(
 )
 _built_in(
     "siglip",
-    "SigLIP ViT-B/16 trained on image-text pairs; 768 channels; an 813 MB download",
+    "SigLIP ViT-B/16 trained on image-text pairs; 768 channels; a 372 MB download",
     family="siglip",
     source="google/siglip-base-patch16-224",
     revision="7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
@@ -65,7 +71,7 @@ _built_in(
 )
 _built_in(
     "siglip2",
-    "SigLIP 2 ViT-B/16, the starter's; 768 channels; a 1.5 GB download",
+    "SigLIP 2 ViT-B/16, the starter's; 768 channels; a 372 MB download",
     family="siglip",
     source="google/siglip2-base-patch16-224",
     revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
@@ -104,6 +110,23 @@ _built_in(
     grid=7,
     channels=256,
 )
+
+
+class Cost(NamedTuple):
+    """What a built-in backbone takes: its download, and the arithmetic for one image."""
+
+    megabytes: int
+    gigaflops: float
+
+
+COSTS = {
+    "resnet50": Cost(102, 8.2),
+    "siglip": Cost(372, 35),
+    "siglip2": Cost(372, 35),
+    "vit": Cost(346, 35),
+    "dinov2": Cost(88, 12),
+    "patches": Cost(0, 0.01),
+}
 
 
 def register_backbone(
@@ -261,7 +284,8 @@ def _read_spec(name: str, files: PretrainedFiles) -> BackboneSpec:
         raise StorageError(
             f"The settings of the backbone {files.source} are incomplete or wrong: {error!r}."
         ) from error
-    origin = {"source": files.source, "revision": files.revision, "checksum": files.checksum()}
+    checksum = weights_checksum(files.file(WEIGHTS))
+    origin = {"source": files.source, "revision": files.revision, "checksum": checksum}
     return _checked(name=name, family=readers[0], **origin, **fields)
 
 

@@ -36,7 +36,7 @@ class TextEncoder:
 
     def __init__(self, spec: BackboneSpec, precision: str, folder: str | Path | None) -> None:
         hardware.prepare()
-        file = spec.find_weights(folder)
+        file = spec.find_weights(folder, "text")
         assert file and spec.attention_heads
         self._weights = Weights(file, lambda stored: stored.removeprefix("text_model."))
         self._tower = TextTower(self._weights, spec.attention_heads, precision)

@@ -23,7 +23,14 @@ import pydantic
 from pydantic import Field
 
 from keras_caption.backbones.known_folders import find_folder, remember_folder
-from keras_caption.backbones.pretrained import RESAMPLINGS, WEIGHTS, PretrainedFiles, Weights
+from keras_caption.backbones.pretrained import (
+    RESAMPLINGS,
+    WEIGHTS,
+    PretrainedFiles,
+    Weights,
+    weights_checksum,
+)
+from keras_caption.backbones.towers import Tower, tower_file
 from keras_caption.checksums import checksum
 from keras_caption.errors import ConfigError, StorageError, needing_tensorflow
 from keras_caption.settings import Settings
@@ -190,12 +197,16 @@ class BackboneSpec(Settings):
             )
         return PretrainedFiles(source, self.revision)
 
-    def find_weights(self, folder: str | Path | None = None) -> Path | None:
-        """Find the weights file, in `folder` if given, and verify its checksum."""
+    def find_weights(
+        self, folder: str | Path | None = None, tower: Tower = "vision"
+    ) -> Path | None:
+        """Find a file with `tower`'s weights, in `folder` if given, and verify its checksum."""
         if self.source is None:
             return None
         files = self.files(folder)
-        if (found := files.checksum()) != self.checksum:
+        if part := tower_file(files, tower):
+            return part
+        if (found := weights_checksum(files.file(WEIGHTS))) != self.checksum:
             raise StorageError(
                 f"{files.file(WEIGHTS)} is not the expected copy of the backbone "
                 f"'{self.name}', whose SHA-256 is {self.checksum}."

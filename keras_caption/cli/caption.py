@@ -27,15 +27,16 @@ from keras_caption.cli.formats import (
 )
 from keras_caption.cli.printing import report_failures
 from keras_caption.data.own_files import mark_as_model_output
-from keras_caption.data.sidecars import plan_sidecars, write_sidecar
 from keras_caption.errors import ConfigError, DataError, ImageError, StorageError
 from keras_caption.folders import foreign_folder, images_under, skipping_foreign
 from keras_caption.inference.options import Candidate, CaptionOptions
+from keras_caption.inference.sidecar_writer import SidecarWriter, check_fits_sidecar
 from keras_caption.progress import progress_bar, warn
 
 if TYPE_CHECKING:
     from keras_caption.inference.keras_backend import KerasBackend
 
+SIDECARS = ("sidecar", "xmp")
 STANDARD_INPUT = "-"
 MAX_LIST_BYTES = 2**28
 
@@ -50,8 +51,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     parser.add_argument(
         "--format",
-        choices=[*FORMATS, "sidecar"],
-        help="sidecar writes NAME.txt for each image (default: text, or by the suffix of --out)",
+        choices=[*FORMATS, *SIDECARS],
+        help="sidecar writes NAME.txt for each image, and xmp NAME.jpg.xmp for photo programs "
+        "(default: text, or by the suffix of --out)",
     )
     parser.add_argument(
         "--out",
@@ -61,7 +63,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sidecar-extension", metavar="EXT", help="default: txt")
     existing = parser.add_mutually_exclusive_group()
     existing.add_argument(
-        "--overwrite", action="store_true", help="replace existing sidecars, maps and --out file"
+        "--overwrite",
+        action="store_true",
+        help="replace existing sidecars, XMP descriptions, maps and --out file",
     )
     existing.add_argument(
         "--skip-existing", action="store_true", help="pass over images that have a sidecar"
@@ -79,12 +83,12 @@ def run(args: argparse.Namespace) -> int:
     keywords, images = options_from(args), _find_inputs(args.paths)
     out = Path(args.out) if args.out else None
     paths, failures = list(images), list[str]()
-    if output == "sidecar":
-        extension = args.sidecar_extension
-        sidecars, failures = plan_sidecars(
-            images, extension, out, args.overwrite, args.skip_existing
+    if output in SIDECARS:
+        sidecars = SidecarWriter(
+            images, output == "xmp", args.sidecar_extension, out, args.overwrite, args.skip_existing
         )
-        if not (paths := list(sidecars)):
+        paths, failures = list(sidecars.planned), sidecars.refusals
+        if not paths:
             return report_failures(failures)
     elif out:
         models = args.model or []
@@ -103,10 +107,10 @@ def run(args: argparse.Namespace) -> int:
     shows_bar = bool(out) or output not in ("text", "jsonl", "csv") or not sys.stdout.isatty()
     captioned = _readable(paths, results, failures, shows_bar)
 
-    if output == "sidecar":
+    if output in SIDECARS:
         for path, candidates in captioned:
             with _noted_in(failures):
-                write_sidecar(sidecars[path], (c.caption for c in candidates), args.overwrite)
+                sidecars.write(path, candidates)
     elif out:
         with printing_to(out):
             FORMATS[output](_at_least_one(captioned, out, failures), options.match)
@@ -122,15 +126,16 @@ def _check_flags(args: argparse.Namespace, output: str) -> None:
         raise ConfigError(
             f"--out names a file or folder, not '{args.out}'. To print, leave it out."
         )
-    if output != "sidecar" and (args.out or "").endswith(("/", os.sep)):
+    if output not in SIDECARS and (args.out or "").endswith(("/", os.sep)):
         raise ConfigError(f"{args.out} names a folder. Name a file, or add --format sidecar.")
     if output == "coco" and (args.n_best or 1) > 1:
         raise ConfigError("COCO's format has one caption an image. For --n-best use jsonl or csv.")
-    if output == "sidecar" and args.match:
-        raise ConfigError("A sidecar holds only captions. For --match use another --format.")
-    if output != "sidecar" and (args.skip_existing or args.sidecar_extension is not None):
-        flag = "--skip-existing" if args.skip_existing else "--sidecar-extension"
-        raise ConfigError(f"{flag} needs --format sidecar.")
+    if output in SIDECARS:
+        check_fits_sidecar(output == "xmp", args.match, args.n_best)
+    elif args.skip_existing:
+        raise ConfigError("--skip-existing needs --format sidecar or xmp.")
+    if output != "sidecar" and args.sidecar_extension is not None:
+        raise ConfigError("--sidecar-extension needs --format sidecar.")
 
 
 def _lies_among(file: Path, images: Mapping[Path, Path]) -> bool:
@@ -199,7 +204,7 @@ def _noted_in(failures: list[str]) -> Iterator[None]:
     """Add a failed write to `failures` and continue, unless the disk is full."""
     try:
         yield
-    except StorageError as error:
+    except (StorageError, DataError, ImageError) as error:
         if getattr(error.__cause__, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
             raise
         failures.append(str(error))

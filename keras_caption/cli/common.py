@@ -123,7 +123,7 @@ def add_precision_argument(parser: argparse.ArgumentParser) -> None:
     """Add `--precision`."""
     parser.add_argument(
         "--precision",
-        choices=("float32", "bfloat16"),
+        choices=("float32", "bfloat16", "float16"),
         help="the backbone's precision (default: float32)",
     )
 

@@ -5,7 +5,9 @@ import argparse
 from keras_caption.cli.common import load_plugins
 from keras_caption.cli.printing import report_failures
 from keras_caption.cli.train import add_recipe_arguments, recipe_arguments_from
-from keras_caption.progress import note, printable
+from keras_caption.images import load_image
+from keras_caption.progress import note, printable, printable_lines
+from keras_caption.reports.figure_files import FOLDER, write_figures
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--split", choices=["test", "val"], help="val leaves the test split unseen (default: test)"
     )
     add_recipe_arguments(parser)
+    parser.add_argument(
+        "--attention", metavar="IMAGE", help="draw the variants' attention on it, side by side"
+    )
     parser.add_argument("--out", metavar="DIR", help="the folder (default: one under runs/)")
     parser.add_argument(
         "--overwrite", action="store_true", help="replace another comparison's tables in --out"
@@ -37,7 +42,9 @@ def run(args: argparse.Namespace) -> int:
     from keras_caption.comparison.study import find_study
 
     arguments = recipe_arguments_from(args)
-    if args.models or any(map(find_study, args.subjects)):
+    if args.attention:
+        load_image(args.attention)  # To refuse before any training.
+    if args.models or args.attention or any(map(find_study, args.subjects)):
         load_plugins(args)
     comparison = compare(
         args.subjects,
@@ -47,11 +54,18 @@ def run(args: argparse.Namespace) -> int:
         split=args.split,
         out=args.out,
         overwrite=args.overwrite,
+        dry_run=args.dry_run,
         **arguments,
     )
+    if isinstance(comparison, str):
+        print(printable_lines(comparison))
+        return 0
     print(*map(printable, str(comparison).splitlines()), sep="\n")
     note(
         f"\nSaved {comparison.report_path}, and beside it figures/ and the tables as JSON, "
         "Markdown, CSV, LaTeX"
     )
+    if args.attention:
+        figure = comparison.attention(args.attention)
+        write_figures(comparison.path / FOLDER, ["attention"], lambda: {"attention": figure})
     return report_failures(comparison.failed_images.values())

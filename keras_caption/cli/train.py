@@ -11,7 +11,7 @@ from keras_caption.cli.common import (
     load_plugins,
 )
 from keras_caption.cli.printing import print_scores, printable, report_failures
-from keras_caption.progress import note
+from keras_caption.progress import note, printable_lines
 
 if TYPE_CHECKING:
     from keras_caption.experiments.run_folder import Run
@@ -44,6 +44,11 @@ def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="change one recipe value, such as scst.epochs=0",
     )
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="say what would be downloaded, extracted and trained, and write nothing",
+    )
     add_plugin_argument(parser)
 
 
@@ -64,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
     load_plugins(args)
     from keras_caption.experiments.experiment import Experiment
 
-    finished = Experiment(
+    experiment = Experiment(
         args.model,
         init_from=args.init_from,
         seed=args.seed,
@@ -72,7 +77,11 @@ def run(args: argparse.Namespace) -> int:
         resume=args.resume,
         overwrite=args.overwrite,
         **arguments,
-    ).run()
+    )
+    if args.dry_run:
+        print(printable_lines(experiment.plan()))
+        return 0
+    finished = experiment.run()
     if not finished.is_finished:
         return 0  # A worker whose chief writes to another disk.
     _show(finished, args.plugin)

@@ -1,5 +1,6 @@
 """`compare`: train a study, or take finished runs, and say what differs."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -29,8 +30,8 @@ from keras_caption.comparison.verdicts import judge
 from keras_caption.data import load_dataset
 from keras_caption.errors import ConfigError
 from keras_caption.experiments.run_folder import Run
-from keras_caption.files import locked
-from keras_caption.progress import note, verbosity, warn
+from keras_caption.files import is_read_only, locked, read_only
+from keras_caption.progress import note, remembering, verbosity, warn
 from keras_caption.recipes.recipe import Scoring, Text
 from keras_caption.recipes.resolving import changes_from, dotted_keys, merged
 from keras_caption.settings import validated
@@ -59,7 +60,8 @@ def compare(
     out: str | Path | None = None,
     overwrite: bool = False,
     verbose: bool = False,
-) -> Comparison:
+    dry_run: bool = False,
+) -> Any:
     """Compare variants over seeds, and write the tables and the report.
 
     The arguments are those of the `compare` command. Calling it again goes on where it stopped.
@@ -83,9 +85,10 @@ def compare(
         overwrite: Replace another comparison's tables and report. Runs, and files that `compare`
             did not write, are never replaced.
         verbose: Show progress.
+        dry_run: Only say what would be downloaded, extracted and trained.
 
     Returns:
-        A `Comparison`.
+        A `Comparison`, or with `dry_run` the plan as text.
 
     Example:
         >>> result = compare(models=["transformer", "lstnet"], seeds=3)  # doctest: +SKIP
@@ -102,7 +105,7 @@ def compare(
     choices = {"config": config and str(config), "seeds": seeds, "baseline": baseline}
     choices = {key: value for key, value in choices.items() if value is not None}
 
-    with verbosity(verbose):
+    with verbosity(verbose), remembering(), read_only() if dry_run else contextlib.nullcontext():
         if models:
             study = study_of_models([models] if isinstance(models, str) else models)
             name = study.title
@@ -110,7 +113,9 @@ def compare(
             study, name = read_study(path), path.stem
         else:
             keys = {*choices, *dotted_keys(changes)} - {"baseline", "scoring.metrics", "text.mode"}
-            keys |= {"callbacks"} if callbacks else set()
+            keys |= {
+                key for key, value in {"callbacks": callbacks, "dry_run": dry_run}.items() if value
+            }
             if unused := [key for key in keys if not key.startswith("data.")]:
                 raise ConfigError(f"Nothing is trained here, so '{min(unused)}' cannot be set.")
             return _compare_finished(given, changes, baseline, split, folder, overwrite)
@@ -126,7 +131,7 @@ def _compare_study(
     split: str | None,
     folder: Path | None,
     overwrite: bool,
-) -> Comparison:
+) -> Comparison | str:
     # These start TensorFlow, which comparing finished runs does not need.
     from keras_caption.comparison.sweep import Sweep, resolve_variants, resumed_variants
 
@@ -138,6 +143,8 @@ def _compare_study(
     sweep = Sweep(resumed_variants(study, changes, recipes, folder), study.seeds, folder)
     runs = list(chain.from_iterable(sweep.runs.values()))
     check_folder(folder, [run.path for run in runs], overwrite)
+    if is_read_only():
+        return sweep.plan()
     sweep.check(split)
     with locked(folder):
         sweep.train(callbacks or ())
@@ -147,7 +154,10 @@ def _compare_study(
             variant: [outcome_of_run(run, split) for run in seeds]
             for variant, seeds in sweep.runs.items()
         }
-        return write_comparison(folder, judge(study.title, variants, study.baseline), sweep.runs)
+        configs = {values.get("config", study.config) for values in study.variants.values()}
+        recipe = " and ".join(sorted(Path(config or "default").stem for config in configs))
+        summary = judge(study.title, variants, study.baseline, study.published, recipe)
+        return write_comparison(folder, summary, sweep.runs)
 
 
 def _compare_finished(

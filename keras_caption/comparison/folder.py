@@ -69,6 +69,23 @@ class Comparison:
         """
         return {**comparison_scores(self.summary), **comparison_curves(_histories(self.runs))}
 
+    def attention(self, image: str | Path) -> "Figure":
+        """Draw each variant's attention on one image, as in LSTNet's Figures 6 and 7.
+
+        Args:
+            image: Its file. With imported features, it must be one that they hold.
+
+        Returns:
+            A matplotlib figure, from each variant's first seed.
+        """
+        from keras_caption.reports.attention import side_by_side
+
+        if not any(self.runs.values()):
+            raise DataError("Attention maps need runs, and this comparison has only results files.")
+        return side_by_side(
+            {name: runs[0].attention(image) for name, runs in self.runs.items() if runs}
+        )
+
     @property
     def failed_images(self) -> dict[str, str]:
         """A message for each image that a run could not read."""

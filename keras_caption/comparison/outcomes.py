@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from keras_caption.comparison.study import STUDIES, find_study, prefixing_errors
@@ -32,6 +32,8 @@ class Outcome:
         training: A run's `metrics.json`. Empty for a results file.
         inputs: A run's `inputs.json`. Empty for a results file.
         train_limit: The most training images that a run's `data.limit` allowed.
+        features: The name of a run's backbone or feature file.
+        epoch: Its best epoch of cross-entropy, as a row of `history.csv`.
     """
 
     source: Path
@@ -40,6 +42,8 @@ class Outcome:
     training: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, Any] = field(default_factory=dict)
     train_limit: int | None = None
+    features: str | None = None
+    epoch: Mapping[str, Any] = field(default_factory=dict)
 
 
 def has_scores(run: Run, split: str) -> bool:
@@ -61,7 +65,17 @@ def outcome_of_run(run: Run, split: str) -> Outcome:
     # Early runs of format 1 recorded a subset as a split that is not official.
     summary.setdefault("limited", not summary["official_splits"] and isinstance(limit, int))
     inputs = run.read("inputs.json")
-    return Outcome(run.path, summary, images, metrics, inputs, limit_of(limit, "train"))
+    features = PureWindowsPath(run.recipe.features.file or str(run.recipe.features.backbone)).name
+    facts = limit_of(limit, "train"), features, _best_cross_entropy(run)
+    return Outcome(run.path, summary, images, metrics, inputs, *facts)
+
+
+def _best_cross_entropy(run: Run) -> Mapping[str, Any]:
+    """Return the epoch that was kept or, if SCST followed, the one with the best CIDEr."""
+    if (best := run.metrics["best"])["stage"] == "cross_entropy":
+        return dict(best)
+    rows = [row for row in run.history if row["stage"] == "cross_entropy"]
+    return max(rows, key=lambda row: row["val_cider"] or 0, default={})
 
 
 def outcome_of_file(

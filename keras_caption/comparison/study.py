@@ -4,13 +4,14 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field
 
 from keras_caption.errors import CaptionError, ConfigError
 from keras_caption.files import check_format_version
+from keras_caption.metrics import METRICS
 from keras_caption.metrics.significance import variant_pairs
 from keras_caption.recipes.resolving import CONFIGS, find_recipe
 from keras_caption.recipes.yaml_files import read_yaml
@@ -34,6 +35,7 @@ class Study(Settings):
         config: The recipe that they start from.
         baseline: The variant that the others are set against. Without one, every pair is tested.
         seeds: How many runs each variant gets.
+        published: By variant, a paper's own scores, to show beside ours.
     """
 
     # `0.1` is as good a name for a variant as `lambda 0.1`.
@@ -45,10 +47,13 @@ class Study(Settings):
     config: str | None = None
     baseline: str | None = None
     seeds: int = Field(3, ge=1, le=MAX_SEEDS)
+    published: dict[str, dict[Literal[METRICS], float]] = Field(default_factory=dict)  # type: ignore[valid-type]
 
     @pydantic.model_validator(mode="after")
     def _check_names(self) -> Self:
         variant_pairs(self.variants, self.baseline)  # Refuses an unknown baseline.
+        if unknown := self.published.keys() - self.variants.keys():
+            raise ValueError(f"'{min(unknown)}' has published scores, but is not a variant.")
         owners: dict[str, str] = {}
         for name in self.variants:
             if (owner := owners.setdefault(folder_name(name), name)) != name:

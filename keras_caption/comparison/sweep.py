@@ -12,6 +12,7 @@ from keras_caption.comparison.verdicts import VERDICT_METRIC
 from keras_caption.data.options import limit_of
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.experiments.experiment import Experiment
+from keras_caption.experiments.planning import plan_of
 from keras_caption.experiments.preparation import Preparation
 from keras_caption.experiments.run_folder import (
     Run,
@@ -64,7 +65,7 @@ class Sweep:
         identities = {}
         for name, recipe in self.recipes.items():
             with prefixing_errors(f"Variant '{name}'"):
-                identities[name] = _dry_run(recipe, split, self.precedent)
+                identities[name] = _checked_identity(recipe, split, self.precedent)
             for first, identity in identities.items():
                 if not _is_same_data(identity, identities[name], self.recipes[first], recipe):
                     raise DataError(
@@ -72,6 +73,14 @@ class Sweep:
                     )
             for run in self.runs[name]:
                 check_same_inputs(run, identities[name])
+
+    def plan(self) -> str:
+        """Say what is left to do, as a dry run."""
+        planned = []
+        for name, recipe in self.recipes.items():
+            left = sum(not run.is_finished for run in self.runs[name])
+            planned.append((name, _prepared(recipe, self.precedent), left))
+        return plan_of(planned)
 
     def train(self, callbacks: SweepCallbacks = ()) -> None:
         """Do whatever is left to do."""
@@ -111,7 +120,13 @@ def _checked_callbacks(callbacks: CallbackList | None) -> CallbackList:
     return listed
 
 
-def _dry_run(recipe: Recipe, split: str | None, precedent: Run | None) -> dict[str, Any]:
+def _prepared(recipe: Recipe, precedent: Run | None) -> Preparation:
+    preparation = Preparation(read_given(recipe, {}))
+    preparation.precedent = precedent
+    return preparation
+
+
+def _checked_identity(recipe: Recipe, split: str | None, precedent: Run | None) -> dict[str, Any]:
     """Read the annotations and build the model, as a run would. Returns the data's identity."""
     if VERDICT_METRIC not in recipe.scoring.metrics:
         raise ConfigError(f"The verdict rests on {VERDICT_METRIC}, which scoring.metrics lacks.")
@@ -121,8 +136,7 @@ def _dry_run(recipe: Recipe, split: str | None, precedent: Run | None) -> dict[s
             "`compare` trains on one machine. Unset TF_CONFIG and leave runtime.strategy at auto, "
             "or `train` each run on the cluster and compare the finished runs."
         )
-    preparation = Preparation(read_given(recipe, {}))
-    preparation.precedent = precedent
+    preparation = _prepared(recipe, precedent)
     if split == "test" and not any(e.captions for e in preparation.dataset.split("test")):
         raise DataError(
             f"{preparation.dataset.name} has no captioned test images. Use --split val."
@@ -132,7 +146,7 @@ def _dry_run(recipe: Recipe, split: str | None, precedent: Run | None) -> dict[s
 
 
 def _is_same_data(first: Mapping[str, Any], other: Mapping[str, Any], *recipes: Recipe) -> bool:
-    """Return the points of a learning curve differ in their training images on purpose."""
+    """Compare two identities. The points of a learning curve may differ in training images."""
     is_curve = len({limit_of(recipe.data.limit, "train") for recipe in recipes}) > 1
     keys = (key for key in {*first, *other} if not (is_curve and key.startswith("train ")))
     return all(first.get(key) == other.get(key) for key in keys)

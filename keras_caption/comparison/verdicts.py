@@ -6,12 +6,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from keras_caption.comparison.outcomes import Outcome, check_comparable
+from keras_caption.comparison.paired_tests import Variants, paired_tests, per_image
 from keras_caption.metrics import METRICS
-from keras_caption.metrics.significance import POWER, compare_variants, paired_t_test, variant_pairs
-from keras_caption.reports.tables import split_caveat
+from keras_caption.metrics.significance import (
+    POWER,
+    compare_seeds,
+    compare_variants,
+    seed_margin,
+    variant_pairs,
+)
+from keras_caption.reports.tables import FIT_COLUMNS, split_caveat
 
 FORMAT_VERSION = 1
 VERDICT_METRIC = "CIDEr"
@@ -19,19 +24,27 @@ CONFIDENCE = 0.95
 # Healthy models repeat captions on large splits, so this is below the share that draws a warning.
 COLLAPSED_DISTINCT_SHARE = 1 / 3
 
-Variants = Mapping[str, Sequence[Outcome]]
 
+def judge(
+    title: str,
+    variants: Variants,
+    baseline: str | None,
+    published: Mapping[str, Mapping[str, float]] | None = None,
+    recipe: str | None = None,
+) -> dict[str, Any]:
+    """Set every variant against `baseline`, or with none, against each one before it.
 
-def judge(title: str, variants: Variants, baseline: str | None) -> dict[str, Any]:
-    """Set every variant against `baseline`, or with none, against each one before it."""
+    A study also gives the `published` scores of its variants, and the name of its `recipe`.
+    """
     pairs = variant_pairs(variants, baseline)
     outcomes = list(chain.from_iterable(variants.values()))
     check_comparable(outcomes)
     first = outcomes[0]
-    scores = _per_image(variants, VERDICT_METRIC)
+    scores = per_image(variants, VERDICT_METRIC)
     tested = compare_variants(scores, CONFIDENCE, baseline) if scores else []
     differences = [dataclasses.asdict(pair) | {"metric": VERDICT_METRIC} for pair in tested]
     collapsed = [name for name, seeds in variants.items() if all(map(_has_collapsed, seeds))]
+    metrics = _union(image["scores"] for image in first.images.values())
     for pair in differences:
         if pair["variant"] in collapsed and pair["baseline"] in collapsed:
             pair.update(low=None, high=None, verdict="cannot tell", detectable=None)
@@ -39,6 +52,7 @@ def judge(title: str, variants: Variants, baseline: str | None) -> dict[str, Any
         "format_version": FORMAT_VERSION,
         "title": title,
         "data": first.summary["data"],
+        "setup": _setup(outcomes, recipe),
         "split": first.summary["split"],
         "images": len(first.images),
         "official_splits": all(outcome.summary["official_splits"] for outcome in outcomes),
@@ -47,10 +61,14 @@ def judge(title: str, variants: Variants, baseline: str | None) -> dict[str, Any
         "confidence": CONFIDENCE,
         "power": POWER,
         "verdict_metric": VERDICT_METRIC,
-        "variants": [_variant(name, seeds, outcomes) for name, seeds in variants.items()],
+        "variants": [
+            _variant(name, seeds, outcomes) | {"published": (published or {}).get(name, {})}
+            for name, seeds in variants.items()
+        ],
         "collapsed": collapsed,
         "differences": differences,
-        "t_tests": [test for old, new in pairs for test in _t_tests(variants, old, new)],
+        "t_tests": list(paired_tests(variants, pairs, metrics)),
+        "fit_differences": list(_fit_differences(variants, baseline)),
         "conclusion": " ".join(_conclusion(variants, differences, collapsed)),
         "notes": list(dict.fromkeys(_notes(variants, outcomes))),
     }
@@ -88,6 +106,7 @@ def _variant(name: str, seeds: Sequence[Outcome], everyone: Sequence[Outcome]) -
         "training_seconds": statistics.fmean(seconds) if seconds else None,
         "scores": over_seeds("scores"),
         "spice_categories": over_seeds("spice_categories"),
+        "fit": _fit(seeds),
         "statistics": {key: spread["mean"] for key, spread in over_seeds("statistics").items()},
         "warnings": _union(outcome.summary["warnings"] for outcome in seeds),
     }
@@ -107,26 +126,34 @@ def _union(groups: Iterable[Iterable[str]]) -> list[str]:
     return sorted(names, key=lambda name: METRICS.index(name) if name in METRICS else len(METRICS))
 
 
-def _per_image(variants: Variants, metric: str) -> dict[str, np.ndarray]:
-    """Return each variant's scores (seeds, images), on the images that all have a score for."""
-    outcomes = list(chain.from_iterable(variants.values()))
-    ids = [
-        key
-        for key in outcomes[0].images
-        if all(metric in outcome.images[key]["scores"] for outcome in outcomes)
-    ]
+def _fit(seeds: Sequence[Outcome]) -> dict[str, Any]:
+    """Return the loss and word accuracy, each with half the width of its interval over seeds."""
+    fit = {column: _spread([seed.epoch.get(column) for seed in seeds]) for column in FIT_COLUMNS}
     return {
-        name: np.array([[seed.images[key]["scores"][metric] for key in ids] for seed in seeds])
-        for name, seeds in variants.items()
-        if ids
+        column: spread and spread | {"margin": seed_margin(spread["values"], CONFIDENCE)}
+        for column, spread in fit.items()
     }
 
 
-def _t_tests(variants: Variants, old: str, new: str) -> Iterator[dict[str, Any]]:
-    for metric in _union(image["scores"] for image in variants[old][0].images.values()):
-        if scores := _per_image({old: variants[old], new: variants[new]}, metric):
-            test = paired_t_test(scores[new].mean(axis=0), scores[old].mean(axis=0))
-            yield {"variant": new, "baseline": old, "metric": metric, **test._asdict()}
+def _fit_differences(variants: Variants, baseline: str | None) -> Iterator[dict[str, Any]]:
+    for column in FIT_COLUMNS:
+        if all(seed.epoch.get(column) is not None for seeds in variants.values() for seed in seeds):
+            runs = {
+                name: {seed.training["seed"]: seed.epoch[column] for seed in seeds}
+                for name, seeds in variants.items()
+            }
+            for pair in compare_seeds(runs, CONFIDENCE, baseline, column.endswith("loss")):
+                yield dataclasses.asdict(pair) | {"metric": column}
+
+
+def _setup(outcomes: Sequence[Outcome], recipe: str | None) -> str:
+    """Say what the variants were trained with, for the caption of every table."""
+    features = " and ".join(sorted({each.features for each in outcomes if each.features}))
+    limits = " or ".join(f"{n:,}" for n in sorted({e.train_limit or 0 for e in outcomes}) if n)
+    parts = {"Recipe": recipe, "Features": features, "Data": outcomes[0].summary["data"]}
+    parts["Training images"] = limits and f"at most {limits}"
+    caveats = dict.fromkeys(filter(None, (split_caveat(outcome.summary) for outcome in outcomes)))
+    return " ".join([*(f"{key}: {value}." for key, value in parts.items() if value), *caveats])
 
 
 def _conclusion(
@@ -184,7 +211,7 @@ def _notes(variants: Variants, outcomes: Sequence[Outcome]) -> Iterator[str]:
     runs = [outcome for outcome in outcomes if outcome.training]
     if len(variants) > 1:
         yield (
-            "The paired t-tests take each image's mean over the seeds and ignore how seeds vary, "
+            "The paired tests take the mean over the seeds and ignore how seeds vary, "
             "so they can call two seeds of one model different. Trust the verdict."
         )
     yield from filter(None, (split_caveat(outcome.summary) for outcome in outcomes))

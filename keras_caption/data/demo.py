@@ -1,12 +1,14 @@
 """The `demo` data set: two colored shapes in a spatial relation, drawn by the program."""
 
 import random
+from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 
 from keras_caption.data.dataset import Dataset, Example
-from keras_caption.files import cache_root, draft_folder, locked, writing_to
+from keras_caption.files import cache_root, draft_folder, is_read_only, locked, writing_to
 
 SPLIT_SIZES = {"train": 1200, "val": 100, "test": 100}
 SIDE = 168
@@ -96,15 +98,20 @@ def demo_dataset() -> Dataset:
     """Return the demo set. Its images are drawn into the cache folder on first use."""
     folder = cache_root() / "demo-1"
     splits = {f"{name}-{n:04}.png": name for name, size in SPLIT_SIZES.items() for n in range(size)}
-    with locked(folder.parent, wait_seconds=-1):
-        if missing := [name for name in splits if not (folder / name).exists()]:
-            # One draft for all is several times faster than one for each.
-            with writing_to(folder), draft_folder(folder) as draft:
-                for name in missing:
-                    draw(scene(name)).save(draft / name)
-                    (draft / name).replace(folder / name)
+    if not is_read_only():
+        _draw_missing(folder, splits)
     examples = (
         Example(name, name, folder / name, scene(name).captions, split)
         for name, split in splits.items()
     )
     return Dataset("demo", "demo", tuple(examples))
+
+
+def _draw_missing(folder: Path, names: Iterable[str]) -> None:
+    with locked(folder.parent, wait_seconds=-1):
+        if missing := [name for name in names if not (folder / name).exists()]:
+            # One draft for all is several times faster than one for each.
+            with writing_to(folder), draft_folder(folder) as draft:
+                for name in missing:
+                    draw(scene(name)).save(draft / name)
+                    (draft / name).replace(folder / name)

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+import numpy as np
+
+from keras_caption.data.dataset import Dataset, Example
 from keras_caption.errors import DataError
 from keras_caption.files import atomic_path, cache_root, locked
 from keras_caption.progress import note, progress_bar
@@ -12,11 +15,41 @@ SHA256 = {
     "Flickr8k_text.zip": "4992ddc8110e9aa49da5bf698522b0c8f11c448814a488584ee6bf040e5137e7",
     "Flickr8k_Dataset.zip": "61e4b111d32b24a55b69dafd91f4c3aec07391b7b9217face15dd35d517fe6de",
 }
+FLICKR8K_BYTES = 1_117_760_547
+
+
+def has_flickr8k() -> bool:
+    """Return True if all of Flickr8k is in the cache."""
+    return all((_folder() / Path(archive).stem).is_dir() for archive in SHA256)
+
+
+def outline_of_flickr8k() -> Dataset:
+    """Return made-up captions as many and as long as Flickr8k's, for a dry run to go by."""
+    splits = ["train"] * 6000 + ["val"] * 1000 + ["test"] * 1000
+    odds = np.arange(1, 9000) ** -1.35  # Zipf's law.
+    rng = np.random.default_rng(0)
+    words = rng.choice(len(odds), (len(splits), 5, 36), p=odds / odds.sum()).astype(str)
+    lengths = rng.gamma(8, 10.8 / 8, words.shape[:2]).round().astype(int).clip(2)
+    examples = (
+        Example(
+            f"{n}.jpg",
+            f"{n}.jpg",
+            None,
+            tuple(" ".join(row[:length]) for row, length in zip(words[n], lengths[n], strict=True)),
+            split,
+        )
+        for n, split in enumerate(splits)
+    )
+    return Dataset("flickr8k", "flickr", tuple(examples))
+
+
+def _folder() -> Path:
+    return cache_root() / "datasets" / "flickr8k"
 
 
 def fetch_flickr8k(with_images: bool) -> Path:
     """Return the folder that holds Flickr8k's text files and, if asked for, its images."""
-    folder = cache_root() / "datasets" / "flickr8k"
+    folder = _folder()
     for archive in SHA256 if with_images else ["Flickr8k_text.zip"]:
         unpacked = folder / Path(archive).stem
         if not unpacked.is_dir():

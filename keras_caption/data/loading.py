@@ -21,7 +21,7 @@ from keras_caption.data.discovery import (
     nothing_found,
     parquet_files,
 )
-from keras_caption.data.download import fetch_flickr8k
+from keras_caption.data.download import fetch_flickr8k, has_flickr8k, outline_of_flickr8k
 from keras_caption.data.holding_out import earlier_copies, hold_out, missing_splits, report_copies
 from keras_caption.data.identity import fingerprints_of
 from keras_caption.data.image_paths import files_near, locate_images
@@ -34,7 +34,7 @@ from keras_caption.data.readers.sidecar import pair_sidecars, read_sidecars
 from keras_caption.data.split_folders import split_by_folders
 from keras_caption.data.splits import apply_split_lists, find_split_lists
 from keras_caption.errors import ConfigError, DataError
-from keras_caption.files import PathLike
+from keras_caption.files import PathLike, is_read_only
 from keras_caption.folders import is_image_name, users_files, visible_files
 from keras_caption.settings import validated
 
@@ -98,6 +98,8 @@ def read_source(
     folder = None if images is None else _existing(images)
     if folder and not folder.is_dir():
         raise DataError(f"{folder} is not a folder of images.")
+    if source == "flickr8k" and is_read_only() and not has_flickr8k():
+        return outline_of_flickr8k()
     if source == "flickr8k":
         path = fetch_flickr8k(with_images=need_images and not folder)
     else:

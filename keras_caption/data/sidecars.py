@@ -34,7 +34,7 @@ def check_not_foreign(file: Path) -> None:
     """Refuse to write among another program's thumbnails, snapshots or library."""
     if folder := foreign_folder(Path(os.path.realpath(file.parent), file.name)):
         raise StorageError(
-            f"{folder} belongs to another program, so {file.name} is not written in it. "
+            f"{folder} belongs to another program, so nothing is written in it. "
             "Name another place with --out."
         )
 
@@ -48,7 +48,7 @@ def sidecar_suffix(extension: str | None) -> str:
     if suffix.lower().endswith((".xmp", ".json")):
         raise ConfigError(
             f"Sidecars are written as plain text, which other programs cannot read from {suffix} "
-            "files. Choose another --sidecar-extension."
+            "files. Choose another --sidecar-extension, or --format xmp."
         )
     return suffix
 
@@ -79,12 +79,7 @@ def plan_sidecars(
         The sidecar to write for each image, and the reason for each one that is refused.
     """
     suffix = sidecar_suffix(extension)
-    if folder and os.path.lexists(folder) and not folder.is_dir():
-        raise StorageError(f"--out must be a directory with --format sidecar; {folder} is a file.")
-    if folder:
-        check_parents(folder)
-    images = _without_other_files(images)
-    places = {image: folder / relative if folder else image for image, relative in images.items()}
+    places = sidecar_places(images, folder)
     parents = {place.parent for place in places.values()}
     nearby = {file for parent in parents for file in visible_files(parent, max_folders=1)}
     existing = existing_sidecars(sorted(nearby | {*places.values()}), extension)
@@ -92,9 +87,7 @@ def plan_sidecars(
         image: existing.get(place) or place.with_suffix(suffix) for image, place in places.items()
     }
 
-    uses, inputs = Counter(sidecars.values()), set(map(os.path.realpath, images))
-    for sidecar in {sidecar.parent: sidecar for sidecar in sidecars.values()}.values():
-        check_not_foreign(sidecar)
+    uses, inputs = Counter(sidecars.values()), set(map(os.path.realpath, places))
     planned, refusals, skipped = {}, [], 0
     for image, sidecar in sidecars.items():
         if sidecar == image:
@@ -119,6 +112,19 @@ def plan_sidecars(
     if skipped:
         note(f"Skipping {skipped:,} of {len(sidecars):,} images, which have a sidecar")
     return planned, refusals
+
+
+def sidecar_places(images: Mapping[Path, Path], folder: Path | None) -> dict[Path, Path]:
+    """Return the path that each image's sidecar is named after: its own, or one in `folder`."""
+    if folder and os.path.lexists(folder) and not folder.is_dir():
+        raise StorageError(f"--out must be a directory for sidecars; {folder} is a file.")
+    if folder:
+        check_parents(folder)
+    images = _without_other_files(images)
+    places = {image: folder / relative if folder else image for image, relative in images.items()}
+    for place in {place.parent: place for place in places.values()}.values():
+        check_not_foreign(place)
+    return places
 
 
 def _without_other_files(images: Mapping[Path, Path]) -> Mapping[Path, Path]:

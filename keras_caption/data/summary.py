@@ -9,7 +9,7 @@ import numpy as np
 from keras_caption.data.dataset import SPLITS, Dataset, Problem
 from keras_caption.errors import ImageError
 from keras_caption.images import load_image
-from keras_caption.progress import note, progress_bar, warn
+from keras_caption.progress import is_new, note, progress_bar, warn
 from keras_caption.text import detect_mode, tokenize
 
 MIN_COUNTS = (1, 2, 5)
@@ -17,6 +17,8 @@ MIN_COUNTS = (1, 2, 5)
 
 def announce(dataset: Dataset) -> None:
     """Tell the user what was decided for them while reading, and whether anything is wrong."""
+    if not is_new(repr((dataset.name, dataset.notes, dataset.problems))):
+        return
     for message in dataset.notes:
         note(message)
     for problem in dataset.problems:

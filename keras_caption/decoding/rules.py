@@ -36,7 +36,7 @@ class Prompts(NamedTuple):
     Attributes:
         cue: (B, 1) the token that precedes the caption, or padding if the image has no name.
         slots: (B, 3) the ids of the placeholders.
-        is_open: (B, 3) 1 for those that fit the name. A caption holds exactly one of them.
+        is_open: (B, 3) 1 for those that fit the name. A caption holds one, unless it is cut.
     """
 
     cue: Any

@@ -1,5 +1,6 @@
 """The `Experiment`: one recipe, from images and captions to a scored, saved model."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,11 @@ from keras_caption.experiments.overrides import (
     optimizers_by_stage,
     settings_of_instance,
 )
+from keras_caption.experiments.planning import plan_of
 from keras_caption.experiments.preparation import Preparation
 from keras_caption.experiments.run_folder import Run, default_run
 from keras_caption.experiments.runner import Runner
+from keras_caption.files import read_only
 from keras_caption.progress import verbosity
 from keras_caption.recipes.recipe import IN_MEMORY, Recipe
 from keras_caption.recipes.resolving import Given, changes_from, dotted_keys, read_given
@@ -139,11 +142,26 @@ class Experiment:
         Returns:
             The `Run` folder.
         """
-        with verbosity(self.verbose), cluster_faults():
-            devices = Devices(self._preparation.base_recipe.runtime)
+        runtime = self._preparation.base_recipe.runtime
+        with verbosity(self.verbose), cluster_faults(), hardware.tensor_float_32(runtime.tf32):
+            devices = Devices(runtime)
             run = Run(self.out) if self.out else default_run(self.recipe.model, latest=self.resume)
             Runner(self._preparation, run, devices, self.resume, self.overwrite).complete()
         return run
+
+    def plan(self) -> str:
+        """Say what `run` would download, extract and train, as `--dry-run` does.
+
+        Returns:
+            A few lines, with disk space and time estimated. Nothing is written.
+        """
+        if self._preparation.overrides.model:
+            raise ConfigError(
+                "A plan times training steps, which would change your model instance."
+            )
+        with verbosity(self.verbose), read_only():
+            preparation = copy.copy(self._preparation)
+            return plan_of([(preparation.recipe.model, preparation, 1)])
 
     def create_model(self) -> CaptionModel:
         """Build a model as `run` would, to `compile`, `fit`, `save` or give to `Captioner`.

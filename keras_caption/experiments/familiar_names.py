@@ -33,8 +33,8 @@ def familiar_names(examples: Sequence[Example], store: FeatureStore) -> set[str]
     firsts = np.concatenate([recognize(batch).indices[:, 0] for batch in vectors])
     counts = Counter(recognize.names[index] for index in firsts if index != NONE)
     needed = max(MIN_SHARE * len(examples), MIN_IMAGES)
-    familiar = {name.name for name, count in counts.items() if count >= needed}
-    drawn = [name for name in recognize.names if name.category == NON_PHOTOGRAPH]
+    drawn = {name for name in recognize.names if name.category == NON_PHOTOGRAPH}
+    familiar = {name for name, count in counts.items() if count >= needed} - drawn
     if sum(counts[name] for name in drawn) >= MIN_DRAWN_SHARE * len(examples):
-        familiar |= {name.name for name in drawn}
-    return familiar
+        familiar |= drawn
+    return {name.name for name in familiar}

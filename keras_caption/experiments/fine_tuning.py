@@ -80,7 +80,7 @@ class Parent:
         if resumed and (saved := resumed.recipe.init_from) and saved in (given, name):
             if resumed.parent_path.exists():
                 return cls(saved, read_model_spec(resumed.parent_path), resumed.parent_path)
-            if spec := _retired_starter(resumed.recipe):
+            if spec := _retired_starter(resumed):
                 return cls(saved, spec, None)
         return cls(name, read_model_spec(path := model_path(given)), path)
 
@@ -251,8 +251,8 @@ class Parent:
         if not self.path:
             raise StorageError(
                 "This run began from a starter model that is no longer in the package, and needs "
-                "its weights. The changelog says where to get it: give that file to --init-from, "
-                "with a new --out."
+                "its weights. Begin again from today's with --overwrite, or give the old file to "
+                "--init-from, with a new --out. The changelog says where to get it."
             )
         source = Path(child.backbone.source or "") if child.backbone else Path()
         model = load_model(self.path, source if source.is_absolute() else None)
@@ -287,15 +287,17 @@ def describe_plan(recipe: Recipe) -> str:
     return f"Fine-tuning: {', '.join(parts)}. Validation {recipe.select_by} picks the epoch."
 
 
-def _retired_starter(recipe: Recipe) -> ModelSpec | None:
+def _retired_starter(run: Run) -> ModelSpec | None:
     """Return the spec of the starter that an earlier release's run began from, if it is retired.
 
     Those runs hold no copy of their parent, and need its vocabulary to rebuild their own.
     """
-    is_flickr8k = recipe.init_from == STARTER and not recipe.features.pooled
-    if not (is_flickr8k or recipe.init_from == "starter-flickr8k"):
+    recipe = run.recipe
+    was_starter = recipe.init_from == STARTER and run.selects_by_name
+    if not (was_starter or recipe.init_from == "starter-flickr8k"):
         return None
-    path = STARTER_MODEL.with_name("starter-flickr8k.json")
+    name = "starter-coco6k" if recipe.features.pooled else "starter-flickr8k"
+    path = STARTER_MODEL.with_name(f"{name}.json")
     return parse_model_spec(path.read_bytes(), path)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keras_caption.data import Dataset
+from keras_caption.data import Dataset, Example
 from keras_caption.errors import ConfigError, DataError, StorageError, reported_as
 from keras_caption.files import check_format_version, is_ours, write_json, write_text, writing_to
 from keras_caption.progress import note, warn
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from keras_caption.inference.captioner import Captioner
+    from keras_caption.reports.attention import Attention
 
 
 FORMAT_VERSION = 1
@@ -169,6 +170,28 @@ class Run:
         from keras_caption.inference.captioner import Captioner
 
         return Captioner.load(self.model_path)
+
+    def attention(self, image: str | Path, captioner: "Captioner | None" = None) -> "Attention":
+        """Caption an image file with the run's model, from its imported features if it has them.
+
+        Args:
+            image: Its path.
+            captioner: The run's model, if that is loaded already.
+
+        Returns:
+            An `Attention`.
+        """
+        from keras_caption.features import ImportedFeatures
+
+        captioner, grid, path = captioner or self.captioner(), None, Path(image).absolute()
+        if file := self.recipe.features.file:
+            scored = itertools.chain(self.details["val"], self.details.get("test", ()))
+            key = next((each["id"] for each in scored if each["path"] == str(path)), path.stem)
+            [model] = captioner.backend.require_keras("give attention maps").model.members
+            imported = ImportedFeatures(file, model.padded_count)
+            imported.require([example := Example(key, path.name, path, (), "test")])
+            [grid] = imported.read([example])
+        return captioner.attention(image, features=grid)
 
     def read(self, name: str) -> dict[str, Any]:
         path = self.path / name

@@ -115,8 +115,8 @@ class Runner:
             # TensorFlow orders a sum's terms by name, and Keras numbers its layers across the
             # process. Starting afresh makes a resumed run round exactly as an unbroken one.
             keras.backend.clear_session(free_memory=False)
-        with self.devices.strategy.scope():
-            return preparation.build_model(self.devices.precision)
+        model: CaptionModel = self.devices.build(preparation.build_model)
+        return model
 
     def _record_inputs(self) -> None:
         """Extract the features, and record what the run is made from or check it is unchanged."""
@@ -274,7 +274,9 @@ def write_run_report(
     loaded, metrics = functools.cache(lambda: captioner or run.captioner()), run.metrics
     rows = [{key: row.get(key) for key in HISTORY_COLUMNS} for row in history or run.history]
     recipe, name = dump_yaml(run.recipe.model_dump(mode="json")), run.path.resolve().name
-    page = run_page(name, metrics, rows, run.details, recipe, lambda path: loaded().attention(path))
+    page = run_page(
+        name, metrics, rows, run.details, recipe, lambda path: run.attention(path, loaded())
+    )
     # The page comes last: `--resume` writes both again if it is missing.
     write_figures(
         run.path / FOLDER, RUN_FIGURES, lambda: run_curves(History(rows, metrics["best"]))

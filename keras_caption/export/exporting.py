@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from keras_caption import __version__
+from keras_caption import __version__, hardware
 from keras_caption.checksums import checksum
 from keras_caption.data import demo
 from keras_caption.errors import ConfigError, ExportError, suggestion
@@ -68,6 +68,7 @@ class Exported:
         return sum(file.stat().st_size for file in files) / 1e6
 
 
+@hardware.as_on_a_cpu()  # So that it is the same from any machine.
 def export(
     captioner: Captioner,
     format: str,

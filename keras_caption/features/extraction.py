@@ -48,7 +48,7 @@ def extract_features(
     Raises:
         DataError: None of the images exists.
     """
-    cache = FeatureCache(cache_root() / "features" / f"{spec.fingerprint}-{precision}", spec.shape)
+    cache = _cache_of(spec, precision)
     checksums, failures = _find_images(examples)
     if _missing_views(checksums, cache, mirrored):
         with cache.writing():
@@ -58,6 +58,20 @@ def extract_features(
                 unreadable = _extract(missing, load_backbone(spec, precision, weights), cache)
                 failures |= {e.id: unreadable[e.path] for e in examples if e.path in unreadable}
     return CachedFeatures(cache, checksums), failures
+
+
+def views_to_extract(
+    examples: Sequence[Example], spec: BackboneSpec, precision: str, mirrored: bool
+) -> set[tuple[str, View]]:
+    """Return what `extract_features` would add, and to which cache. Absent images count too."""
+    cache, (identities, _) = _cache_of(spec, precision), identify(e.path for e in examples)
+    keys = (identities[e.path].checksum if e.path in identities else e.id for e in examples)
+    views = (View(key, flip) for key in keys for flip in {False, mirrored})
+    return {(cache.folder.name, view) for view in views if view not in cache}
+
+
+def _cache_of(spec: BackboneSpec, precision: str) -> FeatureCache:
+    return FeatureCache(cache_root() / "features" / f"{spec.fingerprint}-{precision}", spec.shape)
 
 
 def _find_images(examples: Sequence[Example]) -> tuple[dict[Path, str], dict[str, str]]:

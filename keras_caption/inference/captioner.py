@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 import numpy as np
 
 from keras_caption.data import Dataset, load_dataset
-from keras_caption.data.sidecars import plan_sidecars, write_sidecar
 from keras_caption.data.summary import announce
+from keras_caption.data.xmp_sidecars import is_xmp
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import (
     ConfigError,
@@ -30,6 +30,7 @@ from keras_caption.inference.backend import Backend
 from keras_caption.inference.image_batches import is_one_image
 from keras_caption.inference.onnx_backend import OnnxBackend, find_export
 from keras_caption.inference.options import Candidate, CaptionOptions, Postprocessing
+from keras_caption.inference.sidecar_writer import SidecarWriter, check_fits_sidecar
 from keras_caption.metrics import Scores
 from keras_caption.names.name_list import read_names
 from keras_caption.progress import warn
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from keras_caption.reports.attention import Attention
 
 
-Precision = Literal["float32", "bfloat16"]
+Precision = Literal["float32", "bfloat16", "float16"]
 MIN_RERANKED = 5
 
 
@@ -100,8 +101,8 @@ class Captioner:
             backbone_weights: A folder with a copy of the backbone, for a machine with no network.
             xla: Whether to compile the search with XLA. "auto" does so on an NVIDIA GPU, unless
                 the model has an LSTM.
-            precision: The backbone's precision, by default "float32". "bfloat16" is faster on
-                hardware that supports it, and changes some captions.
+            precision: The backbone's precision, by default "float32". "bfloat16" and "float16"
+                are faster on hardware that supports them, and change some captions.
 
         Returns:
             A `Captioner`.
@@ -244,11 +245,14 @@ class Captioner:
         """
         return self.backend.require_keras("take features").search(features, decoding)
 
-    def attention(self, image: ImageSource, **options: Any) -> "Attention":
+    def attention(
+        self, image: ImageSource, *, features: np.ndarray | None = None, **options: Any
+    ) -> "Attention":
         """Caption one image, and record where the model looked.
 
         Args:
             image: One image, in any form that `caption` takes.
+            features: Its grid (H, W, C), for a model that was trained on imported features.
             **options: As for `candidates`. The maps and `tokens` ignore a `template`.
 
         Returns:
@@ -259,7 +263,7 @@ class Captioner:
             >>> attention.figures()["image"].savefig("dog.image.png")  # doctest: +SKIP
         """
         backend = self.backend.require_keras("give attention maps")
-        return backend.attention(image, self.options(**options))
+        return backend.attention(image, self.options(**options), features)
 
     def match(self, image: ImageSource, caption: str) -> float:
         """Score how well any caption fits an image, like `keras_caption.match`.
@@ -325,7 +329,7 @@ class Captioner:
         Args:
             paths: Image files, and folders to search for them.
             out: A parallel folder. By default each file lies beside its image.
-            extension: The files' extension, by default "txt".
+            extension: The files' extension, by default "txt". "xmp" does as `--format xmp` does.
             skip_existing: Pass over the images that have a sidecar, without reading them.
             overwrite: Replace existing sidecars.
             **options: As for `caption`.
@@ -339,23 +343,22 @@ class Captioner:
         """
         if skip_existing and overwrite:
             raise ConfigError("Give skip_existing or overwrite, not both.")
-        if options.get("match"):
-            raise ConfigError("A sidecar holds only captions. For match scores use `candidates`.")
+        check_fits_sidecar(is_xmp(extension), options.get("match"), options.get("n_best"))
         images: dict[Path, Path] = {}
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             for image, relative in images_under(Path(path)).items():
                 images.setdefault(image, relative)
         if not images:
             raise DataError(f"There are no images in {paths!s:.200}.")
-        planned, refusals = plan_sidecars(
-            images, extension, _as_path(out), overwrite, skip_existing
+        writer = SidecarWriter(
+            images, is_xmp(extension), extension, _as_path(out), overwrite, skip_existing
         )
-        if refusals:
-            raise StorageError(refusals[0])
-        results = self.stream(list(planned), **options) if planned else ()
-        for sidecar, found in zip(planned.values(), results, strict=True):
-            write_sidecar(sidecar, (each.caption for each in _raise_if_error(found)), overwrite)
-        return list(planned.values())
+        if writer.refusals:
+            raise StorageError(writer.refusals[0])
+        results = self.stream(list(writer.planned), **options) if writer.planned else ()
+        for image, found in zip(writer.planned, results, strict=True):
+            writer.write(image, _raise_if_error(found))
+        return list(writer.planned.values())
 
 
 def _copy(model: Any) -> "CaptionModel":

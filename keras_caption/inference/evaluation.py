@@ -19,7 +19,7 @@ from keras_caption.metrics.match import MATCH, MATCH_METRICS, REFERENCED_MATCH
 from keras_caption.progress import progress_bar, warn
 from keras_caption.text.markers import without_markers
 
-MIN_DISTINCT_PERCENT = 50
+MIN_DISTINCT_PERCENT, MAX_BAD_ENDINGS_PERCENT = 50, 10
 
 
 @dataclass(frozen=True)
@@ -227,6 +227,11 @@ def _score(
         scores.warnings.append(
             f"Only {statistics['distinct']:.0f}% of the captions are distinct: the model says the "
             "same thing for many images. Healthy Flickr8k runs give 80% or more."
+        )
+    if len(captions) >= 10 and statistics["bad_endings"] > MAX_BAD_ENDINGS_PERCENT:
+        scores.warnings.append(
+            f"{statistics['bad_endings']:.0f}% of the captions end in mid-phrase, as "
+            "'a man with a' does. The scores hardly see that."
         )
     for message in scores.warnings:
         warn(f"{split}: {message}")

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from keras_caption import hardware
-from keras_caption.backbones import BackboneSpec, load_backbone
+from keras_caption.backbones import BackboneSpec, check_precision, load_backbone
 from keras_caption.backbones.backbone import Backbone
 from keras_caption.contract import CaptionModel
 from keras_caption.data import Example
@@ -169,14 +169,24 @@ class KerasBackend(Backend):
         """Return the words of the ids that a search gives: the model's, and then any names."""
         return naming.vocabulary if (naming := self.naming(decoding)) else self.vocabulary
 
-    def attention(self, image: ImageSource, options: CaptionOptions) -> "Attention":
-        """Caption one image, with the maps of where the model looked."""
+    def attention(
+        self, image: ImageSource, options: CaptionOptions, grid: np.ndarray | None = None
+    ) -> "Attention":
+        """Caption one image, or its imported `grid`, with the maps of where the model looked."""
         from keras_caption.reports.attention import Attention  # It imports matplotlib.
 
         loaded = load_image(image)
         # A large file is read again as `caption` reads it, so that both find the same words.
         is_large = loaded.width * loaded.height > LARGE_PIXELS
-        features, vectors = self._features_of(image if is_large else loaded, options.needs_matches)
+        if grid is None:
+            features, vectors = self._features_of(
+                image if is_large else loaded, options.needs_matches
+            )
+        elif options.needs_matches or any(grid.shape != s.feature_shape for s in self.model_specs):
+            shape = self.model_specs[0].feature_shape
+            raise ConfigError(f"Give features of shape {shape}, and no match or rerank.")
+        else:
+            features, vectors = [grid[None]] * len(self.model_specs), None
         named = self._search(features, decoding := options.decoding)
         [found] = self._with_matches(self._candidates(named, decoding), vectors)
         selected = options.select(found)
@@ -185,7 +195,11 @@ class KerasBackend(Backend):
         start = self.vocabulary.start_of(decoding.style)
         maps = self._attention_maps(features, [start, *named.written[winner][:-1]])
         used = named.places[winner][: len(tokens)]
-        parts = {"image": (0, 0, used), "encoder": (0,), "words": (0, 0, *np.ix_(used, used))}
+        parts: dict[str, Any] = {
+            "image": (0, 0, used),
+            "encoder": (0,),
+            "words": (0, 0, *np.ix_(used, used)),
+        }
         maps = {kind: np.array(weights, "float32")[parts[kind]] for kind, weights in maps.items()}
         return Attention(candidates[0].caption, tokens, loaded, candidates=candidates, **maps)
 
@@ -354,10 +368,9 @@ def _check_arguments(models: Sequence[CaptionModel], xla: object, precision: str
         )
     if not isinstance(xla, bool) and xla != "auto":
         raise ConfigError(f"xla must be True, False or 'auto', not {xla!r}.")
-    if precision not in ("float32", "bfloat16"):
-        raise ConfigError(f"precision must be 'float32' or 'bfloat16', not {precision!r}.")
-    if precision == "bfloat16" and not (hardware.gpus() or hardware.cpu_is_fast_in_bfloat16()):
+    if check_precision(precision) not in ("float32", *hardware.fast_precisions()):
+        fast = " or ".join(hardware.fast_precisions()) or "float32"
         warn(
-            "bfloat16 may be many times slower than float32 on this CPU. It needs Intel's AMX "
-            "or AMD's AVX-512 BF16, with TensorFlow's oneDNN kernels on."
+            f"{precision} may be many times slower than float32 here, since this hardware has no "
+            f"units for it that TensorFlow uses. Choose {fast}."
         )

@@ -160,7 +160,7 @@ def match(
 ) -> float | list[float]:
     """Score how well each caption fits its image, from 0 to 1, with SigLIP 2.
 
-    The first call downloads that model (1.5 GB), which then stays in memory.
+    The first call downloads what it lacks of that model (1.5 GB), which then stays in memory.
 
     Args:
         images: A list as long as `captions`, or one image for them all, in any form that

@@ -131,8 +131,8 @@ class OnnxBackend(Backend):
             raise self._mismatch("it gives other tokens")
         recognized = names[0] if names else [()] * len(ids)
         return [
-            as_candidates(map(self._spelling.decode, best), *rest, self.info.names)
-            for best, *rest in zip(ids, scores, recognized, strict=True)
+            as_candidates(map(self._spelling.decode, best), numbers, seen, self.info.names)
+            for best, numbers, seen in zip(ids, scores, recognized, strict=True)
         ]
 
     def _mismatch(self, sign: str) -> StorageError:

@@ -10,7 +10,7 @@ from keras_caption.features.cache import FeatureCache, View
 from keras_caption.files import cache_root
 from keras_caption.inference.matching import TEXT_BATCH_SIZE, Matcher
 from keras_caption.names.name_list import Name
-from keras_caption.names.recognizer import name_vectors
+from keras_caption.names.recognizer import name_vectors, unit
 from keras_caption.progress import progress_bar
 
 
@@ -29,4 +29,4 @@ def own_vectors(
                 vectors = name_vectors([names[place] for place in batch], encode)
                 cache.append([keys[place] for place in batch], vectors)
                 bar.update(len(batch))
-    return cache.read(keys).astype("float32")
+    return unit(cache.read(keys).astype("float32"))

@@ -29,6 +29,11 @@ def bleu(tokens: ScoredTokens) -> Results:
     return dict(zip(BLEU_METRICS, zip(totals, _bleu(*counts), strict=True), strict=True))
 
 
+def resampled_bleu(tokens: ScoredTokens, draws: np.ndarray) -> np.ndarray:
+    """Return corpus BLEU (orders, samples), given how often each sample draws each image."""
+    return _bleu(*(count @ draws.T for count in _counts(tokens.matches)))
+
+
 def sentence_bleu(matches: NgramMatches) -> np.ndarray:
     """Return each candidate's BLEU, of shape (orders, candidates)."""
     return _bleu(*_counts(matches))

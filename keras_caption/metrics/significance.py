@@ -18,6 +18,7 @@ from keras_caption.errors import ConfigError, DataError, suggestion
 
 Verdict = Literal["better", "worse", "no detectable difference", "cannot tell"]
 POWER = 0.8
+BOOTSTRAP_SAMPLES = 2000
 
 
 class TTest(NamedTuple):
@@ -78,6 +79,66 @@ def paired_t_test(a: ArrayLike, b: ArrayLike) -> TTest:
     return TTest(*map(float, stats.ttest_rel(first, second)))
 
 
+def bootstrap_draws(images: int) -> np.ndarray:
+    """Return how often each sample draws each image. The first sample is the test set itself."""
+    odds = np.full(images, 1 / images)
+    return np.vstack(
+        [np.ones(images), np.random.default_rng(0).multinomial(images, odds, BOOTSTRAP_SAMPLES)]
+    )
+
+
+def bootstrap_p_value(a: np.ndarray, b: np.ndarray) -> float | None:
+    """Run the paired bootstrap (Koehn, 2004), as sacreBLEU does, on scores of `bootstrap_draws`.
+
+    Returns None if the two never differ by as much as a printed score can show.
+    """
+    seen, *others = gaps = np.abs(a - b)
+    if gaps.max() < 5e-3:
+        return None
+    return float((np.sum(others - np.mean(others) > seen) + 1) / len(gaps))
+
+
+def seed_margin(values: ArrayLike, confidence: float) -> float | None:
+    """Return half the width of the t interval of a mean over seeds, or None for one seed."""
+    from scipy import stats
+
+    if len(values := np.asarray(values)) < 2:
+        return None
+    return float(stats.t.isf((1 - confidence) / 2, len(values) - 1) * stats.sem(values))
+
+
+def compare_seeds(
+    runs: Mapping[str, Mapping[int, float]],
+    confidence: float = 0.95,
+    baseline: str | None = None,
+    lower_is_better: bool = False,
+) -> list[Difference]:
+    """Like `compare_variants`, for one number from each seed. Runs are paired by their seed."""
+    from scipy import stats
+
+    pairs, differences = variant_pairs(runs, baseline), []
+    for old, new in pairs:
+        gaps = [runs[new][seed] - runs[old][seed] for seed in runs[new] if seed in runs[old]]
+        if len(set(gaps)) < 2:  # Nothing shows how much seeds vary.
+            mean = np.mean([*runs[new].values()]) - np.mean([*runs[old].values()])
+            differences.append(Difference(new, old, float(mean), None, None, "cannot tell"))
+            continue
+        gap, error, freedom = float(np.mean(gaps)), float(stats.sem(gaps)), len(gaps) - 1
+        critical = float(stats.t.isf((1 - confidence) / (2 * len(pairs)), freedom))
+        margin, detectable = critical * error, _detected_shift(critical, freedom) * error
+        verdict = _verdict(-gap if lower_is_better else gap, margin)
+        differences.append(
+            Difference(new, old, gap, gap - margin, gap + margin, verdict, detectable)
+        )
+    return differences
+
+
+def _verdict(gain: float, margin: float) -> Verdict:
+    if abs(gain) <= margin:
+        return "no detectable difference"
+    return "better" if gain > 0 else "worse"
+
+
 def variant_pairs(names: Collection[str], baseline: str | None) -> list[tuple[str, str]]:
     """Return each (baseline, variant) to test. With no `baseline`, that is every pair."""
     if baseline is None:
@@ -119,10 +180,7 @@ def compare_variants(
             differences.append(Difference(new, old, mean, None, None, "cannot tell"))
             continue
         margin, detectable = _margins(scores[new], scores[old], (1 - confidence) / (2 * len(pairs)))
-        verdict: Verdict = "no detectable difference"
-        if abs(mean) > margin:
-            verdict = "better" if mean > 0 else "worse"
-        low, high = mean - margin, mean + margin
+        low, high, verdict = mean - margin, mean + margin, _verdict(mean, margin)
         differences.append(Difference(new, old, mean, low, high, verdict, detectable))
     return differences
 

@@ -3,7 +3,7 @@
 import csv
 import functools
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -159,6 +159,13 @@ def cleaned_names(texts: Iterable[str]) -> tuple[str, ...]:
         if len(names) > MAX_NAMES:
             raise ValueError(f"there are more than the limit of {MAX_NAMES:,}.")
     return tuple(names.values())
+
+
+def with_ancestors(text: str) -> Iterator[str]:
+    """Yield a name and then its more general ones: "ladybug", "beetle", "insect"."""
+    while text:
+        yield text
+        text = known.parent if (known := _by_spelling().get(text)) else ""
 
 
 def subtree_ends(names: Sequence[Name]) -> list[int]:

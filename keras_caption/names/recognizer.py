@@ -92,8 +92,7 @@ class Recognizer:
             ]
             vectors = np.concatenate([vectors, own_vectors])
         self.names = names
-        self._vectors = tf.constant(vectors)
-        self._people, self._blanks = tf.constant(stored["people"]), tf.constant(stored["blank"])
+        self._vectors, self._people, self._blanks = vectors, stored["people"], stored["blank"]
 
         def marked(test: Callable[[Name], object]) -> np.ndarray:
             return np.array([bool(test(name)) for name in names], "float32")

@@ -5,7 +5,7 @@ import math
 import os
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,13 +28,15 @@ from keras_caption.reports.figures import (
 from keras_caption.reports.thumbnails import fitted, heat_map, relative
 
 if TYPE_CHECKING:
+    from matplotlib.figure import FigureBase
+
     from keras_caption.inference.options import Candidate
 
 
 Tile = tuple[str, Image.Image]
 WORD_COLORS = colormaps["Blues"]
 START_LABEL = "(start)"
-TILES_IN_A_ROW = 6
+TILES_IN_A_ROW, SMALL_TILES_IN_A_ROW = 6, 8
 TILE_INCHES = TEXT_WIDTH / TILES_IN_A_ROW
 MAX_LABEL = 18
 NO_MAPS = (
@@ -106,6 +108,31 @@ def require_maps(attention: Attention) -> None:
         raise ConfigError(NO_MAPS)
 
 
+def side_by_side(attentions: Mapping[str, Attention]) -> PaperFigure:
+    """Draw a row for each model on one image: its encoder's map, and then each word's.
+
+    These are LSTNet's Figures 7 and 6.
+    """
+    rows = {}
+    for name, attention in attentions.items():
+        if attention.image is None:
+            raise ConfigError(f"'{name}' has no maps of the image. Only Transformers on a grid do.")
+        thumbnail = fitted(attention.picture, 256)
+        encoder = [("encoder", tile) for _, tile in encoder_tiles(attention, thumbnail)]
+        rows[name] = [("", thumbnail), *encoder, *word_tiles(attention, thumbnail)]
+    lines = [math.ceil(len(tiles) / SMALL_TILES_IN_A_ROW) for tiles in rows.values()]
+    line_inches = TEXT_WIDTH / SMALL_TILES_IN_A_ROW * min(thumbnail.height / thumbnail.width, 1.3)
+    heights = [count * (line_inches + 0.2) + 0.25 for count in lines]
+    with paper_style():
+        figure = PaperFigure((TEXT_WIDTH, sum(heights)), layout="constrained")
+        parts = figure.subfigures(len(rows), squeeze=False, height_ratios=heights)[:, 0]
+        for part, count, (name, tiles) in zip(parts, lines, rows.items(), strict=True):
+            title = textwrap.shorten(printable(f"{name}: {attentions[name].caption}"), 100)
+            part.suptitle(title, **text_style(title))
+            _draw_tiles(part, tiles, count, SMALL_TILES_IN_A_ROW)
+    return figure
+
+
 def word_tiles(attention: Attention, thumbnail: Image.Image) -> list[Tile]:
     """Return each word with its heat map over `image`."""
     if attention.image is None:
@@ -132,12 +159,16 @@ def _tiled(caption: str, tiles: Sequence[Tile], inches: float) -> PaperFigure:
     width, height = tiles[0][1].size
     row_inches = inches * min(height / width, 1.3) + 0.2
     figure = _titled(caption, columns * inches, rows * row_inches)
+    _draw_tiles(figure, tiles, rows, columns)
+    return figure
+
+
+def _draw_tiles(figure: "FigureBase", tiles: Sequence[Tile], rows: int, columns: int) -> None:
     for place, (label, thumbnail) in enumerate(tiles, start=1):
         axes = figure.add_subplot(rows, columns, place, xticks=[], yticks=[])
         axes.imshow(thumbnail)
         axes.spines[:].set(color="0.8", visible=True)
         axes.set_xlabel(printable(_short(label)), **text_style(_short(label)))
-    return figure
 
 
 def _word_by_word(caption: str, tokens: Sequence[str], weights: np.ndarray) -> PaperFigure:

@@ -66,7 +66,7 @@ def _float(table: Table, caption: str, label: str) -> str:
     is_wide = sum(max(map(len, column)) + 1 for column in columns) > COLUMN_CHARACTERS
     environment = "table*" if is_wide else "table"
     alignment = "".join(
-        "l" if name in ("Variant", "Against", "Verdict") else "r" for name in table[0]
+        "l" if name in ("Variant", "Against", "Verdict", "Measure") else "r" for name in table[0]
     )
     heading, *rows = (" & ".join(map(_text, row)) + r" \\" for row in table)
     lines = [

@@ -23,7 +23,13 @@ from keras_caption.reports.curves import (
     run_charts,
 )
 from keras_caption.reports.gallery import Card, Detail, choose_gallery
-from keras_caption.reports.tables import duration, split_caveat, t_tests_by_pair, tables
+from keras_caption.reports.tables import (
+    duration,
+    published_difference,
+    split_caveat,
+    t_tests_by_pair,
+    tables,
+)
 from keras_caption.reports.thumbnails import fitted
 
 if TYPE_CHECKING:
@@ -140,7 +146,8 @@ def comparison_page(
         title=comparison["title"],
         comparison=comparison,
         metrics=means,
-        spice=next((table for name, _, table in tables(comparison) if name == "spice"), None),
+        tables={name: (caption, table) for name, caption, table in tables(comparison)},
+        published=[published_difference(comparison, pair) for pair in differences],
         differences=differences,
         reach=max(ends, default=1),  # How far from 0 an axis must go to hold every interval.
         t_tests=t_tests_by_pair(comparison["t_tests"]),

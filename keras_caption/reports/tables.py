@@ -4,18 +4,21 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from keras_caption.progress import CONTROLS, spreadsheet_cell
-
-if TYPE_CHECKING:
-    pass
-
 
 Summary = Mapping[str, Any]
 Row = dict[str, str]  # Cells by heading.
 Table = list[list[str]]  # The first row is the heading.
 MISSING = "n/a"
+# By column of `history.csv`: its heading, and its decimals.
+FIT_COLUMNS = {
+    "loss": ("Training loss", 3),
+    "accuracy": ("Training accuracy", 2),
+    "val_loss": ("Validation loss", 3),
+    "val_accuracy": ("Validation accuracy", 2),
+}
 DIFFERENCE_HEADINGS = {
     "mean": "difference",
     "low": "low",
@@ -48,7 +51,11 @@ def as_csv(summary: Summary) -> str:
         }
         for name, spread in (variant["scores"] | variant["spice_categories"]).items():
             row[name], row[f"{name} std"] = (spread and spread[key] for key in ("mean", "std"))
+        row |= {f"{name} published": value for name, value in variant.get("published", {}).items()}
+        for name, spread in variant.get("fit", {}).items():
+            row[name], row[f"{name} margin"] = (spread and spread[k] for k in ("mean", "margin"))
         row |= variant["statistics"] | _tests_of(variant["name"], summary)
+        row["setup"] = spreadsheet_cell(summary.get("setup", ""))
         rows.append(row | {"warnings": spreadsheet_cell(" ".join(variant.get("warnings", ())))})
     headings = list(dict.fromkeys(heading for row in rows for heading in row))
     text = io.StringIO()
@@ -82,6 +89,13 @@ def tables(summary: Summary, costs_apart: bool = False) -> Iterator[tuple[str, s
         f"Scores on the {summary['split']} split of {summary['data']} "
         f"({summary['images']:,} images{tokens}): mean ± standard deviation over seeds."
     )
+    if any(variant.get("published") for variant in variants):
+        about_scores += " In brackets: as published, with the paper's own data and features."
+    about_fit = (
+        "Loss and word accuracy (%) in the best epoch of cross-entropy: mean ± half of its "
+        f"{summary['confidence']:.0%} interval over seeds. Losses are comparable only between "
+        "variants with the same vocabulary."
+    )
     about_differences = (
         f"Differences in {summary['verdict_metric']}. The intervals count seeds and images, "
         f"and hold together with {summary['confidence']:.0%} confidence."
@@ -92,7 +106,7 @@ def tables(summary: Summary, costs_apart: bool = False) -> Iterator[tuple[str, s
         )
     of_categories = [test for test in summary["t_tests"] if test["metric"].startswith("SPICE ")]
     of_metrics = [test for test in summary["t_tests"] if test not in of_categories]
-    about_tests = "Paired two-tailed t-tests over images"
+    about_tests = "Paired tests over images (a bootstrap for corpus BLEU, else t-tests)"
     for name, caption, rows in [
         ("scores", about_scores, scores),
         ("costs", "Runs, size and training time.", costs),
@@ -103,17 +117,25 @@ def tables(summary: Summary, costs_apart: bool = False) -> Iterator[tuple[str, s
             f"{about_tests}, of SPICE's subcategories: p-values.",
             _p_values(of_categories),
         ),
-        ("differences", about_differences, list(map(_difference, summary["differences"]))),
+        ("differences", about_differences, _differences(summary)),
+        ("fit", about_fit, _fit(variants)),
+        (
+            "fit-differences",
+            "Differences in loss and accuracy, paired by seed. Each measure's intervals hold "
+            f"together with {summary['confidence']:.0%} confidence.",
+            list(map(_fit_difference, summary.get("fit_differences", ()))),
+        ),
     ]:
         if rows and len(rows[0]) > 1:
-            yield name, caption, [list(rows[0]), *(list(row.values()) for row in rows)]
+            described = f"{caption} {summary.get('setup', '')}".strip()
+            yield name, described, [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
 def _tests_of(name: str, summary: Summary) -> dict[str, float | None]:
     """Return a variant's differences and p-values, under headings that name the baseline."""
     differences = {
         f"{pair['metric']} {heading} vs {pair['baseline']}": pair.get(key)
-        for pair in summary["differences"]
+        for pair in (*summary["differences"], *summary.get("fit_differences", ()))
         for key, heading in DIFFERENCE_HEADINGS.items()
         if pair["variant"] == name
     }
@@ -124,9 +146,49 @@ def _tests_of(name: str, summary: Summary) -> dict[str, float | None]:
 def _scores(variants: Sequence[Summary], section: str) -> list[Row]:
     names = [name for name in variants[0][section] if any(v[section][name] for v in variants)]
     return [
-        {"Variant": variant["name"]} | {name: _spread(variant[section][name]) for name in names}
+        {"Variant": variant["name"]}
+        | {name: _spread(variant[section][name]) + _published(variant, name) for name in names}
         for variant in variants
     ]
+
+
+def _published(variant: Summary, metric: str) -> str:
+    value = variant.get("published", {}).get(metric)
+    return "" if value is None else f" ({value:.1f})"
+
+
+def published_difference(summary: Summary, pair: Summary) -> float | None:
+    """Return a pair's difference in the paper, if the study gives both scores."""
+    published = {each["name"]: each.get("published", {}) for each in summary["variants"]}
+    new, old = (published[pair[side]].get(pair["metric"]) for side in ("variant", "baseline"))
+    return None if new is None or old is None else new - old
+
+
+def _differences(summary: Summary) -> list[Row]:
+    rows = list(map(_difference, summary["differences"]))
+    gaps = [published_difference(summary, pair) for pair in summary["differences"]]
+    if any(gap is not None for gap in gaps):
+        for row, gap in zip(rows, gaps, strict=True):
+            row["Published"] = MISSING if gap is None else f"{gap:+.1f}"
+    return rows
+
+
+def _fit(variants: Sequence[Summary]) -> list[Row]:
+    def cell(spread: Summary | None, digits: int) -> str:
+        numbers = [spread["mean"], spread["margin"]] if spread else []
+        return " ± ".join(f"{n:.{digits}f}" for n in numbers if n is not None) or MISSING
+
+    return [
+        {"Variant": variant["name"]}
+        | {name: cell(variant["fit"][key], digits) for key, (name, digits) in FIT_COLUMNS.items()}
+        for variant in variants
+        if any(variant.get("fit", {}).values())
+    ]
+
+
+def _fit_difference(pair: Summary) -> Row:
+    name, digits = FIT_COLUMNS[pair["metric"]]
+    return {"Measure": name} | _difference(pair, digits)
 
 
 def _costs(variant: Summary) -> Row:
@@ -151,15 +213,21 @@ def _p_value(test: Summary | None) -> str:
     return MISSING if test is None or test["pvalue"] is None else f"{test['pvalue']:.2g}"
 
 
-def _difference(pair: Summary) -> Row:
-    interval = MISSING if pair["low"] is None else f"{pair['low']:+.1f} to {pair['high']:+.1f}"
+def _difference(pair: Summary, digits: int = 1) -> Row:
+    interval = (
+        MISSING
+        if pair["low"] is None
+        else f"{pair['low']:+.{digits}f} to {pair['high']:+.{digits}f}"
+    )
     return {
         "Variant": pair["variant"],
         "Against": pair["baseline"],
-        "Difference": f"{pair['mean']:+.1f}",
+        "Difference": f"{pair['mean']:+.{digits}f}",
         "Interval": interval,
         "Verdict": pair["verdict"],
-        "Detectable": MISSING if pair.get("detectable") is None else f"{pair['detectable']:.1f}",
+        "Detectable": MISSING
+        if pair.get("detectable") is None
+        else f"{pair['detectable']:.{digits}f}",
     }
 
 

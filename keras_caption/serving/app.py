@@ -74,6 +74,7 @@ def create_app(
             "model": printable(service.name),
             "is_export": service.is_export,
             "no_match": service.no_match,
+            "uses_names": service.captioner.backend.uses_names,
             "styles": service.captioner.styles,
             "settings": as_settings(service.page_options({})),
             "max_upload": max_upload,

@@ -9,7 +9,14 @@ from keras_caption.images import as_jpeg, load_image
 from keras_caption.prefetch import THREADS
 from keras_caption.serving.caption_routes import PREVIEW_SIDE, THUMBNAIL_SIDE
 from keras_caption.serving.review import sidecars
-from keras_caption.serving.review.search import Order, Replacement, Show, listed, preview
+from keras_caption.serving.review.search import (
+    Order,
+    Replacement,
+    Show,
+    listed,
+    preview,
+    things_seen,
+)
 from keras_caption.serving.review.session import Edit, Review
 from keras_caption.serving.service import RequestOptions
 from keras_caption.settings import validated
@@ -25,12 +32,20 @@ def review_routes(review: Review) -> APIRouter:
 
     @routes.get("/list", response_model=None)
     def list_images(
-        show: Show = "all", order: Order = "name", search: str = "", rescan: bool = False
+        show: Show = "all",
+        order: Order = "name",
+        search: str = "",
+        thing: str = "",
+        rescan: bool = False,
     ) -> Any:
         if rescan:
             review.rescan()
         with review.current():
-            return {"ids": listed(review, show, order, search), "summary": review.summary()}
+            return {"ids": listed(review, show, order, search, thing), "summary": review.summary()}
+
+    @routes.get("/things", response_model=None)
+    def things() -> Any:
+        return things_seen(review)
 
     @routes.post("/cards", response_model=None)
     def cards(ids: Annotated[list[str], Body(max_length=1000)]) -> Any:

@@ -31,12 +31,25 @@ class Devices:
             lambda context: context.replica_id_in_sync_group
         )
         self.local_ids = list(map(int, self.strategy.experimental_local_results(ids)))
-        self.precision = self._fastest() if runtime.precision == "auto" else runtime.precision
+        self.precision: str = runtime.precision
+        if runtime.precision == "auto":
+            self.precision = next((f"mixed_{p}" for p in hardware.fast_precisions()), "float32")
         if runtime.xla is True and self.replicas > 1:
             raise ConfigError(
                 "runtime.xla=true needs a single device: XLA cannot compile the exchanges between "
                 "replicas. Set runtime.xla=auto or runtime.strategy=single."
             )
+
+    def build(self, make: Callable[[str], keras.Model]) -> keras.Model:
+        """Make a model on the replicas, given a function of its precision."""
+        with self.strategy.scope():
+            model = make(self.precision)
+            is_open = self.runtime.precision == "auto" and self.precision == "mixed_bfloat16"
+            if is_open and self.gpus and hardware.recurrences(model):
+                # cuDNN would run bfloat16 in float32, which reaches no tensor core.
+                self.precision = "mixed_float16"
+                model = make(self.precision)
+        return model
 
     def describe(self) -> str:
         kind = next((gpu.get("device_name", "GPU") for gpu in self.gpus), "CPU")
@@ -92,12 +105,6 @@ class Devices:
     def from_chief(self, values: Sequence[float]) -> list[float]:
         """Return the chief's `values`, so that workers cannot decide differently."""
         return self.total(values if self.is_chief else [0.0] * len(values))
-
-    def _fastest(self) -> str:
-        if not self.gpus:
-            return "mixed_bfloat16" if hardware.cpu_is_fast_in_bfloat16() else "float32"
-        major = min(gpu.get("compute_capability", (0, 0))[0] for gpu in self.gpus)
-        return "mixed_bfloat16" if major >= 8 else "mixed_float16" if major == 7 else "float32"
 
 
 @contextlib.contextmanager

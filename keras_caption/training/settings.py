@@ -98,6 +98,7 @@ class Runtime(Settings):
 
     Attributes:
         precision: "auto" takes the half precision that the hardware has fast units for, if any.
+        tf32: Let a GPU round float32 products to 10 bits, which its tensor cores need.
         xla: Compile the steps with XLA. "auto" does so on a single GPU.
         strategy: "auto" takes the cluster in TF_CONFIG, else all GPUs, else one device.
         accumulation: Cut each device's part of a batch into this many passes, to save memory.
@@ -105,6 +106,7 @@ class Runtime(Settings):
     """
 
     precision: Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"] = "auto"
+    tf32: bool = False
     xla: bool | Literal["auto"] = "auto"
     strategy: Literal["auto", "single", "mirrored", "multi-worker"] = "auto"
     accumulation: PositiveInt = 1

@@ -98,6 +98,8 @@ class Updater:
         gradients = [tf.TensorSpec(weight.shape) for weight in model.trainable_weights]
         self._differentiate = devices.replicate(self._gradients, [batch, seeds], xla)
         self._apply = devices.replicate(self._update, [gradients], devices.fuses_updates())
+        passes = [[(batch, seeds)] * len(devices.local)] * devices.runtime.accumulation
+        self._step = tf.function(self._learn, [passes], autograph=False)
 
     def pack(
         self,
@@ -126,11 +128,18 @@ class Updater:
         Dropout depends only on `seed`, the pass and the replica. Returns each batch's
         [loss, weighted share of right words], still on its device.
         """
-        totals: Any = None
-        measures = []
+        seeded = []
         for number, batches in enumerate(passes):
             seeds = [self._seeds([*seed, number, replica]) for replica in self.devices.local_ids]
-            results = self._differentiate(list(zip(batches, seeds, strict=True)))
+            seeded.append(list(zip(batches, seeds, strict=True)))
+        return list(self._step(seeded))
+
+    def _learn(self, passes: Sequence[Sequence[tuple[TokenBatch, tf.Tensor]]]) -> list[tf.Tensor]:
+        """Take a whole step as one graph, so that a device never waits for the host within it."""
+        totals: Any = None
+        measures = []
+        for inputs in passes:
+            results = self._differentiate(inputs)
             gradients = [gradient for gradient, _ in results]
             measures += [measure for _, measure in results]
             totals = gradients if totals is None else self._add(totals, gradients)

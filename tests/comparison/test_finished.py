@@ -16,6 +16,9 @@ from scipy import stats
 
 import keras_caption as kc
 from keras_caption.cli import main
+from keras_caption.comparison.folder import write_comparison
+from keras_caption.comparison.outcomes import outcome_of_run
+from keras_caption.comparison.verdicts import judge
 from keras_caption.errors import StorageError
 from keras_caption.progress import CaptionWarning
 
@@ -299,3 +302,53 @@ def test_a_moved_comparison_is_still_its_own(make_run):
     Path("old").rename("new")
     (source,) = kc.compare("new", out="new").summary["variants"][0]["runs"]
     assert Path(source) == Path("new/a/seed-0").absolute()
+
+
+def test_bleu_is_tested_by_a_bootstrap_of_the_corpus_score(make_run):
+    runs = [make_run("a", skill=0.5), make_run("b", "transformer", skill=0.6)]
+    tests = {test["metric"]: test for test in kc.compare(runs).summary["t_tests"]}
+    details = [run.details["test"] for run in runs]
+
+    def gap(drawn):
+        scores = [
+            kc.score(
+                {n: images[i]["caption"] for n, i in enumerate(drawn)},
+                {n: images[i]["references"] for n, i in enumerate(drawn)},
+                metrics=["BLEU-2"],
+            )["BLEU-2"]
+            for images in details
+        ]
+        return abs(scores[0] - scores[1])
+
+    count = len(details[0])
+    gaps = np.array(list(map(gap, np.random.default_rng(1).integers(count, size=(300, count)))))
+    expected = np.mean(gaps - gaps.mean() > gap(range(count)))
+    assert tests["BLEU-2"]["pvalue"] == pytest.approx(expected, abs=0.05)
+    assert 0.02 < expected < 0.5 and tests["BLEU-2"]["statistic"] is None
+
+
+def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run):
+    limited = {"data.limit": 60, "features.backbone": "resnet50"}
+    runs = {
+        name: [make_run(f"{name}/{seed}", name, seed, settings=limited) for seed in range(3)]
+        for name in ("transformer", "lstnet")
+    }
+    losses = {"transformer": [2.50, 2.62, 2.41], "lstnet": [2.40, 2.51, 2.32]}
+    for name, seeds in runs.items():
+        for run, loss in zip(seeds, losses[name], strict=True):
+            run.write(
+                "metrics.json", run.metrics | {"best": run.metrics["best"] | {"val_loss": loss}}
+            )
+    variants = {name: [outcome_of_run(run, "test") for run in runs[name]] for name in runs}
+    published = {"transformer": {"CIDEr": 131.3}, "lstnet": {"CIDEr": 134.8}}
+    summary = judge("Both", variants, None, published, "paper-coco")
+
+    [pair] = (pair for pair in summary["fit_differences"] if pair["metric"] == "val_loss")
+    interval = stats.ttest_rel(losses["lstnet"], losses["transformer"]).confidence_interval()
+    assert (pair["low"], pair["high"]) == pytest.approx(tuple(interval))
+    assert pair["verdict"] == "better"
+    folder = write_comparison(Path("out"), summary, runs).path
+    for name in ("comparison.md", "comparison.tex", "comparison.csv", "report.html"):
+        text = (folder / name).read_text("utf-8")
+        for shown in ("134.8", "2.51", "paper-coco", "resnet50", "at most 60"):
+            assert shown in text, (name, shown)

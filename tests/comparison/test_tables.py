@@ -67,7 +67,7 @@ def summary(make_run):
 def test_markdown_keeps_its_columns_and_holds_no_markup(summary):
     text = as_markdown(summary)
     tables = [block.splitlines() for block in text.split("\n\n") if block.startswith("|")]
-    assert [len(rows) for rows in tables] == [4, 3, 3]
+    assert [len(rows) for rows in tables] == [4, 3, 3, 4, 6]
     for rows in tables:
         assert len({len(re.findall(r"(?<!\\)\|", row)) for row in rows}) == 1
     assert "<i>" not in text
@@ -80,14 +80,15 @@ def test_latex_keeps_its_columns_and_holds_no_command(summary):
     for columns, body in re.findall(r"\\begin\{tabular\}\{(\w+)\}(.*?)\\end", text, re.DOTALL):
         rows = [row for row in body.splitlines() if row.endswith(r"\\")]
         assert {row.count(" & ") + 1 for row in rows} == {len(columns)}
-    assert text.count(r"\begin{tabular}") == 4
+    assert text.count(r"\begin{tabular}") == 6
     assert text.isascii()
     assert not re.search(r"\\input|(?<!\\)%", text)
 
 
 @needs_tex
 def test_latex_compiles_whatever_the_names(summary):
-    summary["variants"][1]["name"] = "[λ] *--x ~^#_$ é狗🐕 \\end{table} !`"
+    name = "[λ] *--x ~^#_$ é狗🐕 \\end{table} !`"
+    summary["variants"][1]["name"] = summary["differences"][0]["variant"] = name
     summary["data"] = "".join(map(chr, [*range(0x20, 0x180), *range(0x391, 0x3CA), 0x2026]))
     log, text = compiled(as_latex(summary))
     assert not re.search("undefined|multiply defined|Missing character", log)

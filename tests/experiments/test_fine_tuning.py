@@ -197,7 +197,7 @@ def test_a_house_style_is_learned_and_shown_beside_the_start(house_run, finished
     [
         ("loss", [3, 2, 2.05, 2.2], 2),
         pytest.param("loss", [1, 2, 3, 4], 0, marks=pytest.mark.slow),
-        pytest.param("cider", [4, 3, 2, 1], 1, marks=pytest.mark.slow),
+        pytest.param("cider", [4, 3, 2, 1], 0, marks=pytest.mark.slow),
     ],
 )
 def test_the_epoch_that_is_kept(tuning, tmp_path, monkeypatch, select_by, losses, kept):

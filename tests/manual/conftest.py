@@ -16,10 +16,15 @@ from PIL import Image
 import keras_caption as kc
 from keras_caption.backbones import registry
 from keras_caption.data import loading, write_split_lists
+from keras_caption.decoding.settings import Decoding
 from keras_caption.experiments import preparation
-from keras_caption.inference import model_file
+from keras_caption.inference import matching, model_file
+from keras_caption.inference.model_spec import ModelSpec
+from keras_caption.names import recognizer
+from keras_caption.names.name_list import TOKENS, built_in_names
 from keras_caption.recipes.recipe import Recipe
 from keras_caption.recipes.resolving import merged, resolve_recipe
+from keras_caption.text import Vocabulary
 from tests import (
     own_backbone,  # noqa: F401 - before a test copies the registry
     tiny,
@@ -97,6 +102,27 @@ def readers_folder(readers_files, tmp_path, monkeypatch):
     # METEOR starts Java, which takes longer than all the rest.
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("JAVA_HOME", raising=False)
+
+
+@pytest.fixture
+def starter_with_names(readers_folder, monkeypatch):
+    """The stand-in for the starter uses names, whose vectors are random."""
+    backbone, rng = matching.MATCH_BACKBONE, np.random.default_rng(0)
+    spec = ModelSpec(
+        name="own",
+        architecture={},
+        feature_shape=backbone.shape,
+        max_length=6,
+        vocabulary=Vocabulary(["a", "dog", *TOKENS]),
+        backbone=backbone,
+        decoding=Decoding(),
+        familiar_names=(),
+    )
+    spec.save(model_file.STARTER_MODEL, spec.build())
+    names = recognizer.unit(rng.normal(size=(len(built_in_names()), backbone.channels)))
+    stored = {"names": names, "people": -names[:1], "blank": 0 * names[:1]}
+    monkeypatch.setattr(recognizer, "stored_vectors", lambda: stored)
+    Path("names.txt").write_text("whippet puppy\n")
 
 
 @pytest.fixture

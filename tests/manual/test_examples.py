@@ -67,7 +67,9 @@ def slow_if_long(arguments):
 
 
 @pytest.mark.parametrize("arguments", list(map(slow_if_long, FINITE)))
-def test_a_command_succeeds(arguments, trained, capsys):
+def test_a_command_succeeds(arguments, trained, capsys, request):
+    if "--names" in arguments:
+        request.getfixturevalue("starter_with_names")
     if arguments[0] in ("train", "compare") and (out := value_of("--out", arguments)):
         shutil.rmtree(out, ignore_errors=True)  # Other examples take it as given.
     before = set(Path().rglob("*"))
@@ -107,7 +109,9 @@ def test_an_export_is_written(arguments):
 
 
 @pytest.mark.parametrize("code", PYTHON)
-def test_python_gives_a_result(code, trained, capsys):
+def test_python_gives_a_result(code, trained, capsys, request):
+    if "names=" in code:
+        request.getfixturevalue("starter_with_names")
     picture = Image.open("dog.jpg")
     run_as_typed(code, {"pil_image": picture, "uint8_array": np.asarray(picture)})
     assert capsys.readouterr().out

@@ -35,7 +35,7 @@ def attention(tokens=("a", "red", "circle"), kinds=("image", "encoder", "words")
 
 
 def captioner(*arguments, **keywords):
-    return SimpleNamespace(attention=lambda path: attention(*arguments, **keywords))
+    return SimpleNamespace(attention=lambda path, features: attention(*arguments, **keywords))
 
 
 def details(scores, text="a shape", picture=None):

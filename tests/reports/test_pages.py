@@ -87,7 +87,7 @@ class TestRunReport:
         "folder", ["/home/ann/My Photos/", "/home/Änn, B/", "C:\\Users\\ann\\", "\\\\nas\\ann\\"]
     )
     def test_no_absolute_path_is_shown(self, tmp_path, folder):
-        def attention(path):
+        def attention(path, features):
             raise StorageError(f"Cannot read {folder}model.keras: see https://example.org/a/b.")
 
         run = made_up.finished_run(tmp_path, "/r/pics and/or")

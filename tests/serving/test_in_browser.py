@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from keras_caption.data.xmp import Packet
+from keras_caption.serving.app import PAGE
 from tests.serving import tabs
 from tests.serving.servers import draw_pictures, held, on_disk, serving, slow, wait_until
 from tests.serving.tabs import caption_field, choose, press, settle, tab, tiles, write
@@ -45,6 +48,51 @@ def page(browser, reviewing):
         yield page
 
 
+def unfold_settings(page):
+    page.locator("summary", has_text="Settings").click()
+
+
+def test_the_first_page_offers_a_sample_and_no_settings(browser, captioner):
+    with (
+        serving(captioner, match=True) as client,
+        tab(browser, client.address, permissions=["clipboard-read", "clipboard-write"]) as page,
+    ):
+        expect(page.get_by_label("Beam width").first).to_be_hidden()
+        page.get_by_role("button", name="Try this sample").click()
+        [[best]] = captioner.candidates([PAGE / "sample.jpg"], match=True)
+        expect(page.locator("#caption")).to_have_text(best.caption)
+        expect(page.locator("#low-match")).to_be_visible(visible=best.match < 0.5)
+        page.get_by_role("button", name="Copy").click()
+        expect(page.locator("#try-status")).to_have_text("Copied.")
+        assert page.evaluate("navigator.clipboard.readText()") == best.caption
+
+
+def test_names_filter_the_review(browser, captioner, folder, monkeypatch):
+    search, names = captioner.backend.search, iter([(), ("ladybug",), (), ("weevil",), ()])
+
+    def naming(*arguments):
+        found = search(*arguments)
+        return [[replace(best, names=next(names, ()))] for best, *_ in found]
+
+    monkeypatch.setattr(captioner.backend, "search", naming)
+    monkeypatch.setattr(captioner.backend, "uses_names", True)
+    monkeypatch.setattr(captioner.backend, "naming", lambda _: None)
+    with serving(captioner, folder) as client, tab(browser, client.address) as page:
+        page.get_by_label("Recognized", exact=False).first.select_option(label="beetle (2)")
+        expect(tiles(page)).to_have_count(2)
+
+
+def test_the_page_writes_xmp(page, folder):
+    write(page, "a <red> circle")
+    press(page, "Enter", then_at="b.png")
+    page.get_by_role("button", name="Use captions").click()
+    page.get_by_label("As XMP").check()
+    expect(page.get_by_role("dialog").locator(".changes")).to_contain_text("a.png.xmp")
+    page.get_by_role("button", name="Write the files").click()
+    expect(page.locator("#review-status")).to_have_text("Wrote 1 file")
+    assert Packet((folder / "a.png.xmp").read_bytes()).description == "a <red> circle"
+
+
 def test_trying_a_picture(page, captioner, photos):
     page.get_by_role("link", name="Try an image").click()
     choose(page, photos[0])
@@ -60,6 +108,7 @@ def test_trying_a_picture(page, captioner, photos):
     light /= np.asarray(Image.open(photos[0]).convert("L").resize((8, 8), Image.Resampling.BOX))
     assert np.unravel_index(light.argmax(), light.shape) == (2, 2)
 
+    unfold_settings(page)
     form = page.get_by_role("form", name="Settings")
     form.get_by_label("Style").select_option("ornate")
     form.get_by_label("Template").fill("ohwx, {caption}")
@@ -268,6 +317,7 @@ def test_typing_goes_on_after_a_refusal_whose_error_ends_with_its_cause(page, re
 
 def test_a_tried_image_shows_at_once_and_only_its_last_request_waits(page, reviewing, folder):
     page.get_by_role("link", name="Try an image").click()
+    unfold_settings(page)
     batcher = reviewing.service.batcher
     with held(reviewing.service):
         page.get_by_label("Choose an image").set_input_files(folder / "a.png")
@@ -286,6 +336,7 @@ def test_a_bad_setting_is_refused_in_view_and_in_the_words_of_the_page(page, pho
     page.set_viewport_size(tabs.PHONE)
     page.get_by_role("link", name="Try an image").click()
     choose(page, photos[0])
+    unfold_settings(page)
     for label, value, message in [
         ("Captions offered", "5", "“Captions offered” is 5"),
         ("Fewest words", "30", "“Fewest words” is 30"),
@@ -391,6 +442,7 @@ def test_every_view_has_labels_contrast_and_a_visible_focus(page, folder, photos
     page.get_by_role("link", name="Try an image").click()
     choose(page, photos[0])
     page.locator("#words button").first.click()
+    unfold_settings(page)
     check()
 
 

@@ -11,7 +11,7 @@ from keras_caption.data.options import DataOptions
 from keras_caption.data.readers.columns import captions_in
 from keras_caption.data.split_folders import folder_splits
 from keras_caption.data.splits import find_split_lists
-from keras_caption.data.xmp import read_description
+from keras_caption.data.xmp import Packet
 from keras_caption.errors import DataError
 from keras_caption.folders import is_image_name
 from keras_caption.text.markers import is_document
@@ -103,7 +103,7 @@ def _captions(
         content = fenced[1]
     if _XML_START.match(content) or (file.suffix.lower() == ".xml" and "</" in content):
         try:
-            return [(Place(file), read_description(content))]
+            return [(Place(file), Packet(content).description)]
         except DataError as error:
             annotations.report("malformed row", Place(file), str(error))
             return []

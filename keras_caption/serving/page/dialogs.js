@@ -102,8 +102,8 @@ function startReplacing(dialog, listing, say) {
 }
 
 function startWriting(dialog, about, listing, say) {
-  const { extension, unreviewed, existing } = dialog.form.elements;
-  const address = () => `review/sidecars?${new URLSearchParams({ extension: extension.value })}`;
+  const { xmp, extension, unreviewed, existing } = dialog.form.elements;
+  const address = () => `review/sidecars?${new URLSearchParams({ extension: xmp.checked ? "xmp" : extension.value })}`;
   let planned = null;
   extension.value = about.extension ?? "";
   $("pre", dialog.box).textContent = about.training_command;
@@ -136,7 +136,8 @@ function startWriting(dialog, about, listing, say) {
 
   const planSoon = debounced(() => dialog.attempt(plan), 200);
   unreviewed.onchange = existing.onchange = preview;
-  extension.oninput = () => {
+  xmp.onchange = extension.oninput = () => {
+    extension.disabled = xmp.checked;
     planned = null;
     preview();
     planSoon();

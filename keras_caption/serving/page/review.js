@@ -6,6 +6,7 @@ import { Grid } from "./grid.js";
 import { bindKeys } from "./keys.js";
 import { Listing } from "./listing.js";
 import { drawProgress } from "./progress.js";
+import { offerThings } from "./things.js";
 import { asDraft } from "./unsaved.js";
 
 const POLL_MILLISECONDS = { captioning: 700, idle: 2500 };
@@ -128,7 +129,7 @@ export function startReview(about) {
   }
 
   function relist(rescan = false) {
-    const query = { show: $("#show").value, order: $("#order").value, search: $("#search").value, rescan };
+    const query = { show: $("#show").value, order: $("#order").value, search: $("#search").value, thing: $("#thing").value, rescan };
     return act(async () => {
       await listing.list(query, () => (editor.isFocused || editor.current?.isDirty) && listing.id);
       grid.reveal();
@@ -208,7 +209,7 @@ export function startReview(about) {
     view.classList.remove("editing");
     grid.box.focus();
   };
-  for (const menu of [$("#show"), $("#order")]) {
+  for (const menu of [$("#show"), $("#thing"), $("#order")]) {
     // After a click the keys go on with the review. Arrow keys need the focus to stay in the menu.
     let isClicked = false;
     for (const type of ["pointerdown", "keydown"]) menu.addEventListener(type, () => (isClicked = type === "pointerdown"));
@@ -233,6 +234,7 @@ export function startReview(about) {
 
   async function poll() {
     if (!document.hidden && !view.hidden) await inTurn(load);
+    if (about.uses_names) await offerThings(listing.summary?.captioned).catch(() => {}); // `load` reports it.
     const isCaptioning = listing.summary && listing.summary.captioned < listing.summary.total;
     setTimeout(poll, POLL_MILLISECONDS[isCaptioning ? "captioning" : "idle"]);
   }

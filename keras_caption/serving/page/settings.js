@@ -52,6 +52,7 @@ export class Settings {
     const { about, container } = this;
     const facts = [$("[name=method]", container).value];
     if (about.is_export) facts.push("export");
+    if (about.uses_names) facts.push("names");
     if (about.styles.length) facts.push("styles");
     if (!about.no_match && facts[0] !== "greedy") facts.push("match");
     for (const part of container.querySelectorAll("[data-for]")) {

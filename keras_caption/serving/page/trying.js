@@ -3,6 +3,9 @@ import { showAttention } from "./attention.js";
 import { $, element, scoreOf, showError } from "./dom.js";
 import { Settings } from "./settings.js";
 
+// At this score, a caption is as likely to be another image's as this one's.
+const LOW_MATCH = 0.5;
+
 export function startTrying(about) {
   const form = $("#try-settings");
   const settings = new Settings(form, about);
@@ -12,6 +15,7 @@ export function startTrying(about) {
   async function caption() {
     request?.abort();
     $("#try-status").textContent = "";
+    if (!form.checkValidity()) $("#folded-settings").open = true;
     if (!file || !form.reportValidity()) return;
     const { signal } = (request = new AbortController());
     $("#try-error").textContent = "";
@@ -40,6 +44,11 @@ export function startTrying(about) {
     take(target.files);
     target.value = ""; // Or choosing the same file again would do nothing.
   };
+  $("#sample").onclick = async () => {
+    const response = await fetch($("#sample img").src);
+    take([new File([await response.blob()], "sample.jpg")]);
+  };
+  $("#copy").onclick = copyCaption;
   addEventListener("paste", (event) => $("#try-view").hidden || take(event.clipboardData.files));
   for (const type of ["dragover", "dragleave", "drop"]) {
     addEventListener(type, (event) => {
@@ -49,6 +58,14 @@ export function startTrying(about) {
       if (type === "drop") take(event.dataTransfer.files);
     });
   }
+}
+
+/** The clipboard is open only to secure pages. Elsewhere the text is left selected. */
+async function copyCaption() {
+  const copied = navigator.clipboard?.writeText($("#caption").textContent).then(() => true, () => false);
+  if (await copied) return void ($("#try-status").textContent = "Copied.");
+  getSelection().selectAllChildren($("#caption"));
+  $("#try-status").textContent = "The caption is selected. Copy it with Ctrl+C.";
 }
 
 /** A browser refuses to read a chosen file once it has changed on disk. */
@@ -87,6 +104,9 @@ function showResult(result, about) {
   const [best, ...others] = result.candidates;
   showImage(result.image); // The browser may not know the file's format.
   $("#caption").textContent = best.caption;
+  $("#recognized").hidden = !best.names.length;
+  $("#recognized").replaceChildren("Recognized: ", ...best.names.map((name) => element("span", { className: "chip", dir: "auto" }, name)));
+  $("#low-match").hidden = Boolean(about.no_match) || best.match >= LOW_MATCH;
   $("#match").replaceChildren(...matchOf(best, about));
   $("#alternatives").replaceChildren(
     ...others.map((other) =>

@@ -13,6 +13,7 @@ from pathlib import Path
 from keras_caption.checksums import sha256
 from keras_caption.data.names import clean_name
 from keras_caption.data.sidecars import existing_sidecars, sidecar_suffix
+from keras_caption.data.xmp_sidecars import is_xmp, read_sidecar
 from keras_caption.errors import ConfigError, DataError, StorageError, reported_as
 from keras_caption.folders import is_image_name, walk, warn_of_unsupported
 from keras_caption.progress import printable, warn
@@ -121,14 +122,15 @@ class Folder:
 
     def sidecars(self, extension: str | None) -> dict[str, Sidecar]:
         """Map each image's name to the text file that `train` would read, or the one to write."""
-        suffix = sidecar_suffix(extension)
+        suffix = ".xmp" if is_xmp(extension) else sidecar_suffix(extension)
         existing = existing_sidecars(list(map(Path, self._stamps)), extension)
         paired = {image.as_posix(): text.as_posix() for image, text in existing.items()}
         stems = {name: name.rpartition(".")[0] for name in self._stamps if is_image_name(name)}
         namesakes, uses = Counter(stems.values()), Counter(paired.values())
         sidecars = {}
         for name, stem in stems.items():
-            text = paired.get(name) or f"{stem if namesakes[stem] == 1 else name}{suffix}"
+            is_plain = namesakes[stem] == 1 and not is_xmp(extension)
+            text = paired.get(name) or f"{stem if is_plain else name}{suffix}"
             sidecars[name] = Sidecar(text, self._stamps.get(text), uses[text] > 1)
         return sidecars
 
@@ -163,7 +165,10 @@ class Folder:
         if not (stamp := self.stamp(name)):
             return None
         if self._texts.get(name, (None,))[0] != stamp:
-            text = read_text(self.path(name), self.encoding, MAX_SIDECAR_BYTES)
+            if is_xmp((path := self.path(name)).suffix):
+                text = packet.description if (packet := read_sidecar(path)) else ""
+            else:
+                text = read_text(path, self.encoding, MAX_SIDECAR_BYTES)
             self._texts[name] = stamp, text.strip()
         return self._texts[name][1]
 

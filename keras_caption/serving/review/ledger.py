@@ -90,7 +90,7 @@ class Ledger:
                 self.notes = {name: Note(**value) for name, value in self._rows("notes")}
                 self.ratings = {name: Rating(**value) for name, value in self._rows("ratings")}
                 self.suggestions = {
-                    name: Suggestion(value["key"], [Candidate(**c) for c in value["candidates"]])
+                    name: Suggestion(value["key"], list(map(_candidate, value["candidates"])))
                     for name, value in self._rows("suggestions")
                 }
             self.close = stack.pop_all().close
@@ -121,3 +121,8 @@ class Ledger:
     def _rows(self, table: str) -> Iterator[tuple[str, Any]]:
         for name, value in self._database.execute(f"SELECT name, value FROM {table}"):
             yield json.loads(name), json.loads(value)
+
+
+def _candidate(stored: dict[str, Any]) -> Candidate:
+    names = tuple(stored.get("names", ()))
+    return Candidate(stored["caption"], stored["score"], stored.get("match"), names)

@@ -2,12 +2,14 @@
 
 import math
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
 import regex
 
 from keras_caption.errors import ConfigError
+from keras_caption.names.name_list import with_ancestors
 from keras_caption.serving.review.folder import ImageFile
 from keras_caption.serving.review.reviewed_file import cleaned
 from keras_caption.serving.review.session import Edit, Review, Status
@@ -19,8 +21,10 @@ LETTER = r"[\w--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanm
 WORD_EDGE = rf"(?:(?<!{LETTER})|(?!{LETTER}))"
 
 
-def listed(review: Review, show: Show, order: Order, search: str) -> list[str]:
+def listed(review: Review, show: Show, order: Order, search: str, thing: str = "") -> list[str]:
     """Return the ids of the images whose name or caption holds every word of `search`.
+
+    With `thing`, only those in which that name, or a kind of it, was recognized.
 
     "worst" goes by the caption that a review starts from, so that edits move nothing: by the
     match of the sidecar or else of the model's caption, or without matches by the model's score.
@@ -47,11 +51,25 @@ def listed(review: Review, show: Show, order: Order, search: str) -> list[str]:
 
     with review.current():
         images = list(filter(is_shown, review.folder.images.values()))
+        if thing:
+            images = [image for image in images if thing in _things(review, image)]
         if words:
             images = list(filter(is_found, images))
     if order == "worst":
         images.sort(key=rank)
     return [image.id for image in images]
+
+
+def things_seen(review: Review) -> list[tuple[str, int]]:
+    """Return each recognized name with its number of images, commonest first."""
+    images = review.folder.images.values()
+    counts = Counter(thing for image in images for thing in _things(review, image))
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
+
+
+def _things(review: Review, image: ImageFile) -> set[str]:
+    found = review.suggester.found(image)
+    return {kind for name in (found[0].names if found else ()) for kind in with_ancestors(name)}
 
 
 def _folded(text: str) -> str:
