@@ -21,6 +21,9 @@ from keras_caption.text.vocabulary import folded
 ARTICLES = (("a", "an"), ("A", "An"))
 # A cue, an article, a placeholder and the end token.
 MIN_STEPS = 4
+# In cosine, how far a built-in name must lead the familiar ones to be handed over. Short of that,
+# the model's own word is about as right, and is the one that people would say.
+MIN_LEAD = 0.02
 
 
 class Named(NamedTuple):
@@ -79,7 +82,8 @@ class Naming:
         def table(of: Callable[[Name], object], dtype: str = "int32") -> np.ndarray:
             return np.array([of(name) for name in names], dtype)
 
-        is_new = table(lambda name: name.role == "own" or name.name not in familiar) * has_room
+        self._is_familiar = table(lambda name: name.role != "own" and name.name in familiar, "f4")
+        is_new = (self._is_familiar == 0) * has_room
         self._cues = is_new * np.array(encode(name.cue for name in names), "int32")
         self._slots = np.array(encode(SLOTS), "int32")
         self._fitting = table(lambda name: [slot in name.slots for slot in SLOTS])
@@ -87,6 +91,8 @@ class Naming:
         self._takes_an = table(lambda name: name.article == "an")
         self._has_determiner = table(lambda name: name.has_determiner)
         is_drawn = table(lambda name: name.category == NON_PHOTOGRAPH)
+        needs_lead = table(lambda name: name.role != "own") > is_drawn
+        self._min_leads = (MIN_LEAD * needs_lead).astype("float32")
         self._stands_alone = is_new * is_drawn * bool(may_stand_alone)
         words = [""] * SPECIAL_COUNT + list(map(folded, vocabulary.words))
         self._modifies = np.array([word in MODIFIERS for word in words], "int32")
@@ -97,7 +103,11 @@ class Naming:
         recognized = self._recognize(vectors)
         first = recognized.indices[:, :1]  # (B, 1)
         name = tf.maximum(first, 0)
-        cue = tf.where(first == NONE, PAD, tf.gather(self._cues, name))
+        cosines = recognized.cosines
+        rival = tf.reduce_max(cosines + 2 * (self._is_familiar - 1), axis=1, keepdims=True)
+        lead = tf.reduce_max(cosines, axis=1, keepdims=True) - rival
+        is_handed = (first != NONE) & (lead >= tf.gather(self._min_leads, name))
+        cue = tf.where(is_handed, tf.gather(self._cues, name), PAD)
         is_open = tf.gather(self._fitting, name[:, 0]) * tf.cast(cue != PAD, tf.int32)
         prompts = Prompts(cue, tf.zeros_like(is_open) + self._slots, is_open)
         written, scores = map(tf.convert_to_tensor, find(prompts))

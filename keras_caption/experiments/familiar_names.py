@@ -13,7 +13,7 @@ from keras_caption.names.recognizer import NONE, Recognizer
 from keras_caption.prefetch import mapped
 
 # A name is familiar once it is the first in this share of the images, and in this many.
-MIN_SHARE, MIN_IMAGES = 0.0005, 3
+MIN_SHARE, MIN_IMAGES = 0.0002, 3
 # With this share of drawings or charts, the data says how to describe those.
 MIN_DRAWN_SHARE = 0.05
 BATCH_SIZE = 256

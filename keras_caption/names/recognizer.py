@@ -40,10 +40,12 @@ class Recognized(NamedTuple):
     Attributes:
         indices: (B, MOST_NAMES) into the recognizer's names, then `NONE`.
         probabilities: (B, MOST_NAMES).
+        cosines: (B, N) with every name.
     """
 
     indices: tf.Tensor
     probabilities: tf.Tensor
+    cosines: tf.Tensor
 
 
 @functools.cache
@@ -114,7 +116,10 @@ class Recognizer:
 
     def __call__(self, vectors: tf.Tensor) -> Recognized:
         """Recognize the images whose vectors (B, C) these are."""
-        own, is_drawn = self._probabilities(tf.cast(vectors, tf.float32))
+        vectors = tf.cast(vectors, tf.float32)
+        vectors *= tf.math.rsqrt(_row_sum(tf.square(vectors)) + 1e-12)
+        cosines = tf.matmul(vectors, self._vectors, transpose_b=True) + self._bonus
+        own, is_drawn = self._probabilities(vectors, cosines)
         total = self._with_descendants(own)  # (B, N)
         fits = _as_float(total >= self._needed)
         # A non-photograph always gets its likeliest kind, or the decoder would invent a scene.
@@ -123,14 +128,11 @@ class Recognizer:
         fits = tf.maximum(fits, is_drawn * is_likeliest)
         is_most_specific = fits * _as_float(self._with_descendants(fits) < 1.5)
         rank, indices = tf.math.top_k(is_most_specific * (total + self._rank), MOST_NAMES)
-        return Recognized(
-            tf.where(rank > 0, indices, NONE), tf.gather(total, indices, batch_dims=1)
-        )
+        probabilities = tf.gather(total, indices, batch_dims=1)
+        return Recognized(tf.where(rank > 0, indices, NONE), probabilities, cosines)
 
-    def _probabilities(self, vectors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _probabilities(self, vectors: tf.Tensor, cosines: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Return each name's own probability (B, N), and 1 (B, 1) for what is no photograph."""
-        vectors *= tf.math.rsqrt(_row_sum(tf.square(vectors)) + 1e-12)
-        cosines = tf.matmul(vectors, self._vectors, transpose_b=True) + self._bonus
         people = tf.matmul(vectors, self._people, transpose_b=True)
         # People take their share of the probability, and are never named.
         own = tf.nn.softmax(SCALE * tf.concat([cosines, people], axis=1))[:, : len(self.names)]

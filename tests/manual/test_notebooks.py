@@ -121,7 +121,7 @@ def test_saved_outputs_are_current_small_and_clean(name):
 # The two notebooks that train several runs have only their slow tests.
 @pytest.mark.parametrize(
     ("name", "printed"),
-    [(NAMES[0], "drawing: "), (NAMES[1], "validation CIDEr"), (NAMES[3], "32 of 36 pictures")],
+    [(NAMES[0], "sample: "), (NAMES[1], "validation CIDEr"), (NAMES[3], "32 of 36 pictures")],
 )
 def test_every_cell_runs_as_it_stands(name, printed, readers_folder, trained, capsys, monkeypatch):
     monkeypatch.setattr(registry, "_entries", dict(registry._entries))

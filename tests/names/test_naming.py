@@ -12,7 +12,7 @@ from keras_caption.decoding.naming import Naming
 from keras_caption.decoding.rules import Prompts, constraints_for
 from keras_caption.decoding.search import SearchResult, search
 from keras_caption.decoding.settings import Decoding
-from keras_caption.names.name_list import CUES, SLOTS, TOKENS, built_in_names, own_name
+from keras_caption.names.name_list import CUES, SLOTS, TOKENS, Name, built_in_names, own_name
 from keras_caption.names.recognizer import NONE, Recognized
 from keras_caption.text import END, PAD, Vocabulary
 from tests.decoding.table_model import TableModel, next_log_probabilities, random_tables, unpadded
@@ -77,13 +77,15 @@ SPELLED = "a an A two the of on and black white plate photo man"
 WORDS = Vocabulary([*SPELLED.split(), *TOKENS])
 
 
-def filled(text, written, familiar=(), **settings):
+def filled(text, written, familiar=(), rival=0.1, **settings):
     """The best caption, if the recognizer sees `text` and the decoder writes `written`."""
     [name] = [each for each in built_in_names() if each.name == text] or [own_name(text)]
 
     class Sure(SimpleNamespace):
         def __call__(self, _):
-            return Recognized(tf.constant([[0, NONE]]), tf.constant([[0.9, 0]]))
+            return Recognized(
+                tf.constant([[0, NONE]]), tf.constant([[0.9, 0]]), tf.constant([[0.2, rival]])
+            )
 
     def find(prompts):
         cue = [int(prompts.cue[0, 0])] * bool(prompts.cue[0, 0])
@@ -93,7 +95,7 @@ def filled(text, written, familiar=(), **settings):
             np.array([[ids + [PAD] * (14 - len(ids))]], "int32"), np.zeros((1, 1), "f4")
         )
 
-    naming = Naming(Sure(names=[name]), familiar, WORDS, Decoding(**settings), 14)
+    naming = Naming(Sure(names=[name, Name("beaver")]), familiar, WORDS, Decoding(**settings), 14)
     tokens = naming.search(None, find).tokens[0, 0].numpy()
     assert unpadded(tokens)[-1] == END
     return naming.vocabulary.decode(tokens)
@@ -126,5 +128,8 @@ def test_a_name_gets_its_article_and_number(name, written, expected):
 
 def test_settings_and_familiar_names_are_obeyed():
     assert filled("otter", "a man", familiar={"otter"}) == "a man"
+    assert filled("otter", "a man", familiar={"beaver"}, rival=0.19) == "a man"
+    assert filled("otter", "a ONE", familiar={"beaver"}) == "an otter"
+    assert filled("my otter", "a ONE", familiar={"beaver"}, rival=0.2) == "my otter"
     assert filled("otter", "a ONE", prefix="a") == "a otter"
     assert filled("bar chart", "a photo of a ONE", prefix="a photo of") == "a photo of a bar chart"

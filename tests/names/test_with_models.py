@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import keras_caption as kc
+from keras_caption.decoding import naming
 from keras_caption.errors import ConfigError
 from keras_caption.export.exporting import export
 from keras_caption.inference import matching
@@ -37,6 +38,7 @@ def photos(tmp_path_factory):
         # The tiny backbone's vectors lie close together.
         patch.setattr(recognizer, "SCALE", 1e6)
         patch.setattr(recognizer, "PERSON_MARGIN", 0)
+        patch.setattr(naming, "MIN_LEAD", 0)
         yield paths
 
 
