@@ -15,9 +15,13 @@ MAX_HELD_OUT = 5000
 BY_HASH = "a hash of each image's"
 
 
-def missing_splits(annotations: Annotations, entries: list[Entry]) -> tuple[str, ...]:
+def missing_splits(
+    annotations: Annotations, entries: list[Entry], is_scored: bool
+) -> tuple[str, ...]:
     """Return the splits that training needs and the data does not state."""
     given = {entry.split for entry in entries if entry.captions}
+    if "train" in given and not is_scored:
+        return ()
     if given == {"train", "test"}:
         return ("val",)
     # A name such as captions_val2017.json says where a sample came from, not what it is for.

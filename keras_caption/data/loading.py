@@ -87,8 +87,9 @@ def read_source(
     options: Mapping[str, Any],
     need_images: bool,
     comparing: Comparing,
+    is_scored: bool = True,
 ) -> Dataset:
-    """Do the work of `load_dataset`."""
+    """Do the work of `load_dataset`. Unless it `is_scored`, a stated train split stays whole."""
     chosen = validated(DataOptions, options)
     if source == "demo":
         if images or chosen != DataOptions():
@@ -104,7 +105,7 @@ def read_source(
         path = fetch_flickr8k(with_images=need_images and not folder)
     else:
         path = _existing(source, " Data is 'demo', 'flickr8k', a folder or an annotation file.")
-    return _read_dataset(path, folder, chosen, need_images, comparing)
+    return _read_dataset(path, folder, chosen, need_images, comparing, is_scored)
 
 
 def _existing(name: PathLike, hint: str = "") -> Path:
@@ -115,7 +116,12 @@ def _existing(name: PathLike, hint: str = "") -> Path:
 
 
 def _read_dataset(
-    source: Path, images: Path | None, options: DataOptions, need_images: bool, comparing: Comparing
+    source: Path,
+    images: Path | None,
+    options: DataOptions,
+    need_images: bool,
+    comparing: Comparing,
+    is_scored: bool,
 ) -> Dataset:
     annotations = Annotations()
     if source.is_dir():
@@ -154,7 +160,7 @@ def _read_dataset(
 
     if comparing != "never":  # An earlier release's run, which had an automatic split here.
         entries = split_by_folders(annotations, entries, paths)
-    missing = missing_splits(annotations, entries)
+    missing = missing_splits(annotations, entries, is_scored)
     is_compared = comparing == "always" or (comparing == "to split" and missing)
     fingerprints = _fingerprints(paths) if is_compared else {}
     copies = earlier_copies(fingerprints, paths)

@@ -41,7 +41,10 @@ def dataset_of(
     if by_name and data.source != "demo":
         options.setdefault("markup", "keep")  # Its vocabulary has the markers as words.
     comparing: Comparing = "never" if by_name else "always" if need_images else "to split"
-    dataset = given or read_source(data.source, data.images, options, need_images, comparing)
+    is_scored = by_name or not isinstance(data, Source)
+    dataset = given or read_source(
+        data.source, data.images, options, need_images, comparing, is_scored
+    )
     announce(dataset)
     return dataset
 

@@ -6,6 +6,8 @@ import pytest
 
 import keras_caption as kc
 from keras_caption.errors import CaptionError
+from keras_caption.experiments.sources import training_examples
+from keras_caption.recipes.recipe import Source
 from tests import tiny
 
 STYLED = tiny.NO_SCST | {"cross_entropy.epochs": 12, "data.style": "plain"}
@@ -105,3 +107,12 @@ def test_faults_are_named_before_any_work(tmp_path, settings, message):
     with pytest.raises(CaptionError, match=message):
         tiny.experiment(tmp_path / "run", settings).run()
     assert not (tmp_path / "run").exists()
+
+
+def test_a_source_that_states_only_training_images_is_used_whole(tmp_path):
+    table = tmp_path / "more.csv"
+    table.write_text(
+        "image,caption,split\n" + "".join(f"x{n}.jpg,a cat,train\n" for n in range(60))
+    )
+    source = Source(source=str(table), text_only=True)
+    assert len(training_examples(source, kc.load_dataset("demo"), need_images=False)) == 60
