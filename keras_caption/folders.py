@@ -77,6 +77,18 @@ def skipping_foreign(folders: Collection[str | Path]) -> str:
     )
 
 
+def without_foreign(places: dict[Path, Path]) -> dict[Path, Path]:
+    """Leave out the images in other programs' folders, unless there are no others.
+
+    `photos/*` and `find` name such folders too. One that is named alone is meant.
+    """
+    foreign = {path: folder for path in places if (folder := foreign_folder(path))}
+    if 0 < len(foreign) < len(places):
+        warn(skipping_foreign(set(foreign.values())))
+        return {path: place for path, place in places.items() if path not in foreign}
+    return places
+
+
 def users_files(folder: Path) -> list[Path]:
     """Return the files of a folder that the user named, and warn of the images left out."""
     files = [Path(entry.path) for entry in walk(folder)]

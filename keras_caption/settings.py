@@ -2,7 +2,7 @@
 
 import typing
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 
@@ -10,6 +10,8 @@ from keras_caption.errors import ConfigError, suggestion
 
 Fraction = Annotated[float, pydantic.Field(ge=0, lt=1)]
 Share = Annotated[float, pydantic.Field(gt=0, le=1)]
+Precision = Literal["float32", "bfloat16", "float16"]
+PRECISIONS: tuple[Precision, ...] = typing.get_args(Precision)
 StyleName = Annotated[str, pydantic.Field(pattern=r"^[\w.-]{1,40}$")]
 
 

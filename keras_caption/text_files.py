@@ -94,7 +94,7 @@ def _encoding_of(data: bytes, path: object) -> str:
         )
     encoding = "utf_8" if "utf_8" in fitting else fitting[0]
     if encoding == "cp1252":
-        note(f"{path} is not UTF-8, so it is read as Windows-1252. If it is not, give --encoding.")
+        note(f"{path} is not UTF-8, so it is read as Windows-1252. If not, save it as UTF-8.")
     return encoding
 
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from keras_caption.backbones.registry import list_backbones, register_backbone, resolve_backbone
 from keras_caption.backbones.spec import BackboneSpec
 from keras_caption.errors import ConfigError, suggestion
+from keras_caption.settings import PRECISIONS
 
 if TYPE_CHECKING:
     from keras_caption.backbones.backbone import Backbone
 
-PRECISIONS = ("float32", "bfloat16", "float16")
 __all__ = [
     "PRECISIONS",
     "BackboneSpec",

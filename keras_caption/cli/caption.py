@@ -28,10 +28,10 @@ from keras_caption.cli.formats import (
 from keras_caption.cli.printing import report_failures
 from keras_caption.data.own_files import mark_as_model_output
 from keras_caption.errors import ConfigError, DataError, ImageError, StorageError
-from keras_caption.folders import foreign_folder, images_under, skipping_foreign
+from keras_caption.folders import images_under, without_foreign
 from keras_caption.inference.options import Candidate, CaptionOptions
 from keras_caption.inference.sidecar_writer import SidecarWriter, check_fits_sidecar
-from keras_caption.progress import progress_bar, warn
+from keras_caption.progress import progress_bar
 
 if TYPE_CHECKING:
     from keras_caption.inference.keras_backend import KerasBackend
@@ -113,11 +113,11 @@ def run(args: argparse.Namespace) -> int:
                 sidecars.write(path, candidates)
     elif out:
         with printing_to(out):
-            FORMATS[output](_at_least_one(captioned, out, failures), options.match)
+            FORMATS[output](_at_least_one(captioned, out, failures), options.match, options.n_best)
         if output == "text" and _lies_among(out, images):
             mark_as_model_output(out)
     else:
-        FORMATS[output](captioned, options.match)
+        FORMATS[output](captioned, options.match, options.n_best)
     return report_failures(failures)
 
 
@@ -223,12 +223,7 @@ def _find_inputs(arguments: Sequence[str]) -> dict[Path, Path]:
         raise DataError(f"There are no images in {', '.join(sources)}.")
     if not any(map(os.path.exists, places)):
         raise DataError(f"There is no file or folder {next(iter(places))}.")
-    # `photos/*` and `find` name other programs' folders too. One that is named alone is meant.
-    foreign = {path: folder for path in places if (folder := foreign_folder(path))}
-    if 0 < len(foreign) < len(places):
-        warn(skipping_foreign(set(foreign.values())))
-        return {path: place for path, place in places.items() if path not in foreign}
-    return places
+    return without_foreign(places)
 
 
 def _listed_paths() -> list[Path]:

@@ -14,7 +14,7 @@ from keras_caption.decoding.settings import Decoding, with_method
 from keras_caption.errors import ConfigError
 from keras_caption.inference.options import Postprocessing
 from keras_caption.names.name_list import read_names
-from keras_caption.settings import Settings, validated
+from keras_caption.settings import PRECISIONS, Settings, validated
 
 if TYPE_CHECKING:
     from keras_caption.inference.captioner import Captioner
@@ -123,7 +123,7 @@ def add_precision_argument(parser: argparse.ArgumentParser) -> None:
     """Add `--precision`."""
     parser.add_argument(
         "--precision",
-        choices=("float32", "bfloat16", "float16"),
+        choices=PRECISIONS,
         help="the backbone's precision (default: float32)",
     )
 

@@ -1,6 +1,6 @@
 """The output formats of `caption`. Each prints an image's result as soon as it can.
 
-A new format is a function here, and an entry in `FORMATS`.
+A new format is a function here, an entry in `FORMATS`, and a pattern in `data/own_files.py`.
 """
 
 import codecs
@@ -32,21 +32,21 @@ COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})")
 FORMAT_OF_SUFFIX = {".jsonl": "jsonl", ".csv": "csv", ".json": "coco"}
 
 
-def as_text(results: Iterable[Captioned], match: bool = False) -> None:
+def as_text(results: Iterable[Captioned], match: bool = False, n_best: int = 1) -> None:
     for path, candidates in results:
         for candidate in candidates:
             cells = [printable(str(path)), printable(candidate.caption)]
-            cells += [f"{candidate.score:.3f}"] if len(candidates) > 1 else []
+            cells += [f"{candidate.score:.3f}"] if n_best > 1 else []
             cells += [f"{candidate.match:.3f}"] if match else []
             print(*cells, sep="\t", flush=True)
 
 
-def as_jsonl(results: Iterable[Captioned], match: bool = False) -> None:
+def as_jsonl(results: Iterable[Captioned], match: bool = False, n_best: int = 1) -> None:
     for path, candidates in results:
-        print(_json(as_record(str(path), candidates)), flush=True)
+        print(_json(as_record(str(path), candidates, n_best)), flush=True)
 
 
-def as_csv(results: Iterable[Captioned], match: bool = False) -> None:
+def as_csv(results: Iterable[Captioned], match: bool = False, n_best: int = 1) -> None:
     if not sys.stdout.isatty() and hasattr(sys.stdout, "reconfigure"):
         # CSV has no escapes for the letters that a narrower encoding lacks.
         sys.stdout.reconfigure(encoding="utf-8")
@@ -59,7 +59,7 @@ def as_csv(results: Iterable[Captioned], match: bool = False) -> None:
             writer.writerow([*cells, *(f"{number:.4f}" for number in numbers)])
 
 
-def as_coco(results: Iterable[Captioned], match: bool = False) -> None:
+def as_coco(results: Iterable[Captioned], match: bool = False, n_best: int = 1) -> None:
     rows = [(path, candidates[0]) for path, candidates in results]
     uses = Counter(path.name for path, _ in rows)
     is_one_folder = len({path.parent for path, _ in rows}) == 1
@@ -84,7 +84,7 @@ def _json(value: Any, indent: int | None = None) -> str:
     return "\n".join(CONTROLS.sub(lambda run: json.dumps(run[0])[1:-1], line) for line in lines)
 
 
-FORMATS: dict[str, Callable[[Iterable[Captioned], bool], None]] = {
+FORMATS: dict[str, Callable[[Iterable[Captioned], bool, int], None]] = {
     "text": as_text,
     "jsonl": as_jsonl,
     "csv": as_csv,

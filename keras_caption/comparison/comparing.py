@@ -143,9 +143,9 @@ def _compare_study(
     sweep = Sweep(resumed_variants(study, changes, recipes, folder), study.seeds, folder)
     runs = list(chain.from_iterable(sweep.runs.values()))
     check_folder(folder, [run.path for run in runs], overwrite)
+    sweep.check(split)
     if is_read_only():
         return sweep.plan()
-    sweep.check(split)
     with locked(folder):
         sweep.train(callbacks or ())
         wants_test = all(recipe.scoring.test for recipe in recipes.values())

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_caption.data.dataset import SPLITS, Problem
-from keras_caption.data.names import shortest_unique_names
+from keras_caption.data.file_names import shortest_unique_names
 from keras_caption.errors import DataError
 from keras_caption.text.markers import is_document, without_markers
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_caption.checksums import checksum
-from keras_caption.data.names import NameIndex
+from keras_caption.data.file_names import NameIndex
 from keras_caption.errors import DataError
 
 SPLITS = ("train", "val", "test")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_caption.data.annotations import Annotations, Place
-from keras_caption.data.names import IMAGE_ENDING
+from keras_caption.data.file_names import IMAGE_ENDING
 from keras_caption.data.options import DataOptions
 from keras_caption.data.own_files import REVIEWED, is_bookkeeping, is_model_output
 from keras_caption.data.readers import is_json

@@ -9,7 +9,7 @@ from itertools import groupby, takewhile
 from pathlib import Path, PureWindowsPath
 
 from keras_caption.data.annotations import Annotations, Entry, Place
-from keras_caption.data.names import (
+from keras_caption.data.file_names import (
     base_name,
     clean_name,
     folder_of,

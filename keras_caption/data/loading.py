@@ -22,10 +22,10 @@ from keras_caption.data.discovery import (
     parquet_files,
 )
 from keras_caption.data.download import fetch_flickr8k, has_flickr8k, outline_of_flickr8k
+from keras_caption.data.file_names import base_name, is_url, local_name
 from keras_caption.data.holding_out import earlier_copies, hold_out, missing_splits, report_copies
 from keras_caption.data.identity import fingerprints_of
 from keras_caption.data.image_paths import files_near, locate_images
-from keras_caption.data.names import base_name, is_url, local_name
 from keras_caption.data.options import DataOptions
 from keras_caption.data.own_files import is_bookkeeping
 from keras_caption.data.plausibility import non_caption_kind

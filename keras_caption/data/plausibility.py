@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from keras_caption.data.names import is_url, names_image
+from keras_caption.data.file_names import is_url, names_image
 
 _SAMPLE = 1000
 _START = 300

@@ -8,7 +8,7 @@ from typing import Any
 
 from keras_caption.data.annotations import Place, clean_caption
 from keras_caption.data.dataset import Dataset, Example
-from keras_caption.data.names import clean_name
+from keras_caption.data.file_names import clean_name
 from keras_caption.data.options import DataOptions
 from keras_caption.data.readers import is_json
 from keras_caption.data.readers.columns import captions_in, plain

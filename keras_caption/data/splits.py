@@ -7,7 +7,7 @@ from pathlib import Path
 
 from keras_caption.data.annotations import Annotations, Place
 from keras_caption.data.dataset import SPLITS, Dataset
-from keras_caption.data.names import NameIndex
+from keras_caption.data.file_names import NameIndex
 from keras_caption.errors import DataError, StorageError
 from keras_caption.files import write_text, writing_to
 from keras_caption.text_files import read_text

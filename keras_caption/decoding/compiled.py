@@ -11,7 +11,7 @@ from keras_caption.contract import CaptionModel
 from keras_caption.decoding.rules import Constraints, Prompts, constraints_for
 from keras_caption.decoding.search import SearchResult, search
 from keras_caption.decoding.settings import CONSTRAINTS, Decoding
-from keras_caption.names.name_list import SLOTS
+from keras_caption.names.name_list import PLACEHOLDERS
 from keras_caption.text import Vocabulary
 
 # The settings that are inputs of the graph. The others shape it.
@@ -55,7 +55,7 @@ class CompiledSearch:
         constraints = tf.nest.map_structure(tf.TensorSpec.from_tensor, self._constraints(decoding))
         signature = [self.features_spec, tf.TensorSpec((None,), tf.int32), scalars, *constraints]
         if prompted:
-            widths = (1, len(SLOTS), len(SLOTS))
+            widths = (1, len(PLACEHOLDERS), len(PLACEHOLDERS))
             signature.append(Prompts(*(tf.TensorSpec((None, n), tf.int32) for n in widths)))
         self.function = tf.function(find, signature, jit_compile=xla, autograph=False)
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_caption.decoding.rules import Prompts, constraints_for
+from keras_caption.decoding.rules import Prompts, banned_words, constraints_for
 from keras_caption.decoding.search import SearchResult, take
 from keras_caption.decoding.settings import Decoding
+from keras_caption.errors import ConfigError
 from keras_caption.names.masking import MODIFIERS
-from keras_caption.names.name_list import NON_PHOTOGRAPH, SLOTS, Name
+from keras_caption.names.name_list import NON_PHOTOGRAPH, PLACEHOLDERS, Name
 from keras_caption.names.recognizer import NONE, Recognizer
 from keras_caption.text import END, PAD, SPECIAL_COUNT, Vocabulary
 from keras_caption.text.vocabulary import folded
@@ -21,9 +22,9 @@ from keras_caption.text.vocabulary import folded
 ARTICLES = (("a", "an"), ("A", "An"))
 # A cue, an article, a placeholder and the end token.
 MIN_STEPS = 4
-# In cosine, how far a built-in name must lead the familiar ones to be handed over. Short of that,
+# In cosine, how far a built-in name must beat the familiar ones to be prompted. Short of that,
 # the model's own word is about as right, and is the one that people would say.
-MIN_LEAD = 0.02
+MIN_MARGIN = 0.02
 
 
 class Named(NamedTuple):
@@ -49,7 +50,7 @@ class Naming:
 
     Args:
         recognizer: With the user's names and banned words.
-        familiar: Built-in names that are not handed over: the model has its own words for them.
+        familiar: Built-in names that are never prompted: the model has its own words for them.
         vocabulary: The model's.
         decoding: The settings.
         max_length: The model's.
@@ -71,10 +72,12 @@ class Naming:
         self.names = [name.name for name in names]
         plurals = [name.plural or name.name for name in names]
         self.vocabulary = vocabulary.extended([*ARTICLES, self.names, plurals])
-        encode, banned = self.vocabulary.encode, set(map(folded, decoding.ban))
+        encode, banned = self.vocabulary.encode, banned_words(decoding, vocabulary)
         prefix = constraints_for(decoding, vocabulary, max_length).prefix
         self._steps, self._prefix_length = len(prefix), int(np.count_nonzero(prefix))
         has_room = self._steps >= max(self._prefix_length + MIN_STEPS, decoding.min_length + 1)
+        if decoding.names and not has_room:
+            raise ConfigError("max_length leaves no room for a name. Raise it, or give no names.")
         self._articles = [encode(pair) for pair in ARTICLES if banned.isdisjoint(ARTICLES[0])]
         # A non-photograph's whole caption is its name, unless the settings ask for more.
         may_stand_alone = not decoding.prefix and decoding.min_length <= 1 and self._articles
@@ -85,15 +88,17 @@ class Naming:
         self._is_familiar = table(lambda name: name.role != "own" and name.name in familiar, "f4")
         is_new = (self._is_familiar == 0) * has_room
         self._cues = is_new * np.array(encode(name.cue for name in names), "int32")
-        self._slots = np.array(encode(SLOTS), "int32")
-        self._fitting = table(lambda name: [slot in name.slots for slot in SLOTS])
+        self._placeholders = np.array(encode(PLACEHOLDERS), "int32")
+        self._fitting = table(
+            lambda name: [placeholder in name.placeholders for placeholder in PLACEHOLDERS]
+        )
         self._spellings = np.array([encode(self.names), encode(plurals)], "int32").T
         self._takes_an = table(lambda name: name.article == "an")
         self._has_determiner = table(lambda name: name.has_determiner)
-        is_drawn = table(lambda name: name.category == NON_PHOTOGRAPH)
-        needs_lead = table(lambda name: name.role != "own") > is_drawn
-        self._min_leads = (MIN_LEAD * needs_lead).astype("float32")
-        self._stands_alone = is_new * is_drawn * bool(may_stand_alone)
+        is_non_photograph = table(lambda name: name.category == NON_PHOTOGRAPH)
+        needs_margin = table(lambda name: name.role != "own") > is_non_photograph
+        self._min_margins = (MIN_MARGIN * needs_margin).astype("float32")
+        self._stands_alone = is_new * is_non_photograph * bool(may_stand_alone)
         words = [""] * SPECIAL_COUNT + list(map(folded, vocabulary.words))
         self._modifies = np.array([word in MODIFIERS for word in words], "int32")
         [self._and] = encode(["and"])
@@ -105,11 +110,11 @@ class Naming:
         name = tf.maximum(first, 0)
         cosines = recognized.cosines
         rival = tf.reduce_max(cosines + 2 * (self._is_familiar - 1), axis=1, keepdims=True)
-        lead = tf.reduce_max(cosines, axis=1, keepdims=True) - rival
-        is_handed = (first != NONE) & (lead >= tf.gather(self._min_leads, name))
-        cue = tf.where(is_handed, tf.gather(self._cues, name), PAD)
+        margin = tf.reduce_max(cosines, axis=1, keepdims=True) - rival
+        is_prompted = (first != NONE) & (margin >= tf.gather(self._min_margins, name))
+        cue = tf.where(is_prompted, tf.gather(self._cues, name), PAD)
         is_open = tf.gather(self._fitting, name[:, 0]) * tf.cast(cue != PAD, tf.int32)
-        prompts = Prompts(cue, tf.zeros_like(is_open) + self._slots, is_open)
+        prompts = Prompts(cue, tf.zeros_like(is_open) + self._placeholders, is_open)
         written, scores = map(tf.convert_to_tensor, find(prompts))
 
         if self._stands_alone.any():
@@ -128,15 +133,19 @@ class Naming:
 
     def _name_alone(self, cue: tf.Tensor, is_open: tf.Tensor) -> tf.Tensor:
         """Return the caption (B, 1, T) that is only "a <name>". `_filled` mends its article."""
-        slot = tf.gather(self._slots, tf.argmax(tf.cast(is_open, tf.float32), axis=1))[:, None]
+        placeholder = tf.gather(
+            self._placeholders, tf.argmax(tf.cast(is_open, tf.float32), axis=1)
+        )[:, None]
         zero = tf.zeros_like(cue)
-        tokens = tf.concat([cue, zero + self._articles[0][0], slot, zero + END], axis=1)
+        tokens = tf.concat([cue, zero + self._articles[0][0], placeholder, zero + END], axis=1)
         return tf.pad(tokens, [(0, 0), (0, self._steps - MIN_STEPS)])[:, None]
 
     def _filled(self, written: tf.Tensor, name: tf.Tensor, is_cued: tf.Tensor) -> tf.Tensor:
         """Fill the placeholders in `written` (B, N, T). What must go becomes padding."""
         place = np.arange(self._steps)
-        singular, plural, mass = (written == slot for slot in self._slots.tolist())
+        singular, plural, mass = (
+            written == placeholder for placeholder in self._placeholders.tolist()
+        )
         is_free = is_cued & (place > self._prefix_length)
         tokens = tf.where(is_cued & (place == 0), PAD, written)
         for a, an in self._articles:
@@ -151,15 +160,17 @@ class Naming:
         tokens = tf.where(singular | mass, spellings[..., 0], tokens)
         return tf.where(plural, spellings[..., 1], tokens)
 
-    def _leading_up_to(self, is_slot: tf.Tensor, written: tf.Tensor) -> tf.Tensor:
+    def _leading_up_to(self, is_placeholder: tf.Tensor, written: tf.Tensor) -> tf.Tensor:
         """Mark the article and adjectives before a placeholder, as in "a black and white"."""
         modifies = tf.gather(self._modifies, written) > 0
         after_modifier = tf.concat([modifies[..., :1], modifies[..., :-1]], axis=-1)
         modifies |= (written == self._and) & after_modifier & _next(modifies)
         # From each place on: the words that are no modifiers, and how many follow the placeholder.
         others = tf.cumsum(tf.cast(~modifies, tf.float32), axis=-1, reverse=True)
-        from_slot = tf.reduce_sum(others * tf.cast(is_slot, tf.float32), axis=-1, keepdims=True)
-        return modifies & (others == from_slot)
+        from_placeholder = tf.reduce_sum(
+            others * tf.cast(is_placeholder, tf.float32), axis=-1, keepdims=True
+        )
+        return modifies & (others == from_placeholder)
 
 
 def unnamed(found: SearchResult) -> Named:

@@ -7,8 +7,9 @@ import tensorflow as tf
 
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import ConfigError
-from keras_caption.names.name_list import SLOTS, TOKENS
+from keras_caption.names.name_list import PLACEHOLDERS, TOKENS
 from keras_caption.text import END, PAD, SPECIAL_COUNT, UNKNOWN, Vocabulary
+from keras_caption.text.vocabulary import folded
 from keras_caption.text.written import bare
 
 # Finite, so that sums and differences of impossible scores are never NaN.
@@ -35,12 +36,12 @@ class Prompts(NamedTuple):
 
     Attributes:
         cue: (B, 1) the token that precedes the caption, or padding if the image has no name.
-        slots: (B, 3) the ids of the placeholders.
+        placeholders: (B, 3) the ids of the placeholders.
         is_open: (B, 3) 1 for those that fit the name. A caption holds one, unless it is cut.
     """
 
     cue: Any
-    slots: Any
+    placeholders: Any
     is_open: Any
 
 
@@ -54,7 +55,7 @@ def constraints_for(
     steps = min(decoding.max_length or max_length, max_length)
     banned = np.zeros(len(vocabulary), bool)
     banned[[vocabulary.start_of(style) for style in vocabulary.styles]] = True
-    banned[vocabulary.encode(set(TOKENS) - set(SLOTS if prompted else ()))] = True
+    banned[vocabulary.encode(set(TOKENS) - set(PLACEHOLDERS if prompted else ()))] = True
     for word in decoding.ban:
         tokens = vocabulary.tokenize(word)
         if len(tokens) != 1:
@@ -75,6 +76,11 @@ def constraints_for(
             raise ConfigError(f"'{word}' is in the prefix, and is also banned.")
     padded = np.array(prefix + [PAD] * (steps - len(prefix)), "int32")
     return Constraints(np.int32(vocabulary.start_of(decoding.style)), padded, banned)
+
+
+def banned_words(decoding: Decoding, vocabulary: Vocabulary) -> set[str]:
+    """Return the banned words, `folded`, whether or not the model knows them."""
+    return {folded(token) for word in decoding.ban for token in vocabulary.tokenize(word)}
 
 
 def allowed_logits(
@@ -130,11 +136,11 @@ def position_bias(
 
 def _barred_by_name(tokens: tf.Tensor, prompts: Prompts) -> tf.Tensor:
     """Return the placeholders that may not come now, and the end token while one is owed."""
-    slots = prompts.slots[:, None]  # (B, 1, 3)
-    said = tf.reduce_sum(tf.cast(tokens[..., None] == slots[:, None], tf.int32), axis=(2, 3))
+    placeholders = prompts.placeholders[:, None]  # (B, 1, 3)
+    said = tf.reduce_sum(tf.cast(tokens[..., None] == placeholders[:, None], tf.int32), axis=(2, 3))
     is_open = prompts.is_open[:, None] * (1 - tf.minimum(said, 1))[..., None]  # (B, N, 3)
     is_owed = tf.reduce_max(is_open, axis=-1, keepdims=True)
-    return tf.concat([slots * (1 - is_open), END * is_owed], axis=-1)
+    return tf.concat([placeholders * (1 - is_open), END * is_owed], axis=-1)
 
 
 def _ngram_endings(tokens: tf.Tensor, index: tf.Tensor, size: int) -> tf.Tensor:

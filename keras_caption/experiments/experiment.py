@@ -144,10 +144,9 @@ class Experiment:
         """
         runtime = self._preparation.base_recipe.runtime
         with verbosity(self.verbose), cluster_faults(), hardware.tensor_float_32(runtime.tf32):
-            devices = Devices(runtime)
-            run = Run(self.out) if self.out else default_run(self.recipe.model, latest=self.resume)
-            Runner(self._preparation, run, devices, self.resume, self.overwrite).complete()
-        return run
+            runner = self._runner(self._preparation)
+            runner.complete()
+        return runner.run
 
     def plan(self) -> str:
         """Say what `run` would download, extract and train, as `--dry-run` does.
@@ -160,8 +159,16 @@ class Experiment:
                 "A plan times training steps, which would change your model instance."
             )
         with verbosity(self.verbose), read_only():
-            preparation = copy.copy(self._preparation)
-            return plan_of([(preparation.recipe.model, preparation, 1)])
+            runner = self._runner(copy.copy(self._preparation))
+            runner.check()
+            is_done = self.resume and runner.run.is_finished
+            refits = runner.recipe.refit and not (is_done and runner.run.refit_path.exists())
+            return plan_of([(runner.recipe.model, runner.preparation, (not is_done) + refits)])
+
+    def _runner(self, preparation: Preparation) -> Runner:
+        devices = Devices(preparation.base_recipe.runtime)
+        run = Run(self.out) if self.out else default_run(preparation.recipe.model, self.resume)
+        return Runner(preparation, run, devices, self.resume, self.overwrite)
 
     def create_model(self) -> CaptionModel:
         """Build a model as `run` would, to `compile`, `fit`, `save` or give to `Captioner`.

@@ -15,7 +15,7 @@ from keras_caption.prefetch import mapped
 # A name is familiar once it is the first in this share of the images, and in this many.
 MIN_SHARE, MIN_IMAGES = 0.0002, 3
 # With this share of drawings or charts, the data says how to describe those.
-MIN_DRAWN_SHARE = 0.05
+MIN_NON_PHOTOGRAPH_SHARE = 0.05
 BATCH_SIZE = 256
 
 
@@ -33,8 +33,8 @@ def familiar_names(examples: Sequence[Example], store: FeatureStore) -> set[str]
     firsts = np.concatenate([recognize(batch).indices[:, 0] for batch in vectors])
     counts = Counter(recognize.names[index] for index in firsts if index != NONE)
     needed = max(MIN_SHARE * len(examples), MIN_IMAGES)
-    drawn = {name for name in recognize.names if name.category == NON_PHOTOGRAPH}
-    familiar = {name for name, count in counts.items() if count >= needed} - drawn
-    if sum(counts[name] for name in drawn) >= MIN_DRAWN_SHARE * len(examples):
-        familiar |= drawn
+    non_photographs = {name for name in recognize.names if name.category == NON_PHOTOGRAPH}
+    familiar = {name for name, count in counts.items() if count >= needed} - non_photographs
+    if sum(counts[name] for name in non_photographs) >= MIN_NON_PHOTOGRAPH_SHARE * len(examples):
+        familiar |= non_photographs
     return {name.name for name in familiar}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from keras_caption import hardware
 from keras_caption.backbones import BackboneSpec
 from keras_caption.backbones.registry import COSTS
 from keras_caption.backbones.towers import is_downloaded
@@ -19,7 +20,7 @@ from keras_caption.features.extraction import views_to_extract
 from keras_caption.progress import note
 from keras_caption.reports.tables import duration
 from keras_caption.training.devices import Devices
-from keras_caption.training.stage import StageRunner, TrainingContext
+from keras_caption.training.stage import StageRunner
 
 TIMED_STEPS = 3
 # A backbone reaches about this share of the speed of a bare matrix product.
@@ -46,13 +47,14 @@ class Item:
 
 
 def plan_of(planned: Sequence[Planned]) -> str:
-    """Describe the work. Call it inside `files.read_only`. It uses the preparations up."""
+    """Describe the work. Call it inside `files.read_only`. Their features become noise."""
     items, seen = [], set[tuple[str, View]]()
     for name, preparation, runs in planned:
         if runs:
             note(f"Timing a few steps of {name}")
-            items += [*_downloads(preparation), *_extractions(preparation, seen)]
-            items.append(_training(name, preparation, runs))
+            with hardware.tensor_float_32(preparation.recipe.runtime.tf32):
+                items += [*_downloads(preparation), *_extractions(preparation, seen)]
+                items.append(_training(name, preparation, runs))
     items = sorted(dict.fromkeys(items), key=lambda item: item.text[0])  # Download, Extract, Train.
     total = Item("In all", sum(i.bytes for i in items), sum(i.seconds or 0 for i in items))
     remark = "Times are rough, and leave out downloads, compiling and scoring. Nothing was written."
@@ -66,6 +68,7 @@ def _downloads(preparation: Preparation) -> Iterator[Item]:
         and not has_flickr8k()
     ):
         yield Item("Download flickr8k", FLICKR8K_BYTES)
+        note("Until flickr8k is downloaded, simulated captions stand in for its own")
     cost = backbone and backbone.source and COSTS.get(backbone.name)
     if backbone and cost and not is_downloaded(backbone.files()):
         yield Item(f"Download {backbone.name}", 1e6 * cost.megabytes)
@@ -122,12 +125,10 @@ class _Noise:
 def _training(name: str, preparation: Preparation, runs: int) -> Item:
     """Time real steps of each stage, on noise."""
     recipe, spec = preparation.recipe, preparation.model_spec
-    preparation.features = (store := _Noise(spec.feature_shape), {})
+    preparation.features = (_Noise(spec.feature_shape), {})
     devices = Devices(recipe.runtime)
-    model, corpus = devices.build(preparation.build_model), preparation.corpus("train")
-    context = TrainingContext(
-        model, corpus, store, recipe.augmentation, devices, spec.decoding, recipe.seed
-    )
+    model = devices.build(preparation.build_model)
+    context = preparation.context(model, devices)
     parts, seconds = [], 0.0
     for label, stage in (("cross-entropy", recipe.cross_entropy), ("SCST", recipe.scst)):
         if stage.epochs:
@@ -136,7 +137,8 @@ def _training(name: str, preparation: Preparation, runs: int) -> Item:
             parts.append(f"{stage.epochs} epoch(s) of {label}")
     text = (
         f"Train {name} ({model.count_params():,} parameters) {runs} time(s) on "
-        f"{len(corpus.examples):,} images, for up to {' and '.join(parts)} ({devices.describe()})"
+        f"{len(context.corpus.examples):,} images, for up to {' and '.join(parts)} "
+        f"({devices.describe()})"
     )
     return Item(text, runs * WEIGHT_COPIES * 4 * model.count_params(), runs * seconds)
 

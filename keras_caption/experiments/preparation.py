@@ -42,6 +42,8 @@ from keras_caption.settings import validated
 from keras_caption.text import Vocabulary, detect_mode
 from keras_caption.training.batches import Corpus, Part
 from keras_caption.training.causality import check_causal
+from keras_caption.training.devices import Devices
+from keras_caption.training.stage import TrainingContext
 
 DEFAULT_SEARCH_LENGTH = 20
 # Warn if more than this share of the words is unknown, or of the captions is cut.
@@ -203,6 +205,19 @@ class Preparation:
         if file := recipe.text.embeddings:
             self.word_vector_coverage = start_embeddings(model, model_spec.vocabulary, Path(file))
         return model
+
+    def context(self, model: CaptionModel, devices: Devices) -> TrainingContext:
+        """Return all that training `model` needs."""
+        return TrainingContext(
+            model=model,
+            corpus=self.corpus("train"),
+            store=self.features[0],
+            augmentation=self.recipe.augmentation,
+            devices=devices,
+            decoding=self.model_spec.decoding,
+            seed=self.recipe.seed,
+            optimizers=self.overrides.makers,
+        )
 
     def add_familiar_names(self, model: CaptionModel) -> None:
         """Record in the model's spec the names that its training images show often."""

@@ -38,7 +38,6 @@ from keras_caption.training.checkpoint import Checkpoint, Progress
 from keras_caption.training.devices import Devices
 from keras_caption.training.history import Row, kept_epochs, log_epoch
 from keras_caption.training.loop import Refit, Trainer
-from keras_caption.training.stage import TrainingContext
 from keras_caption.training.validation import Validator
 from keras_caption.versions import versions
 
@@ -58,14 +57,20 @@ class Runner:
         """The run's settings."""
         return self.preparation.recipe
 
-    def complete(self) -> None:
-        """Do whatever is left to do."""
-        preparation, recipe, run, devices = self.preparation, self.recipe, self.run, self.devices
+    def check(self) -> None:
+        """Refuse settings, a folder or data that the run cannot begin or resume with."""
+        preparation, recipe, devices = self.preparation, self.recipe, self.devices
         devices.check_batch_sizes(cross_entropy=recipe.cross_entropy, scst=recipe.scst)
         preparation.overrides.check_can_run(recipe, devices.replicas)
         self._check_folder()
         if self.resume:
-            check_same_inputs(run, preparation.identity())
+            check_same_inputs(self.run, preparation.identity())
+
+    def complete(self) -> None:
+        """Do whatever is left to do."""
+        preparation, recipe, run, devices = self.preparation, self.recipe, self.run, self.devices
+        self.check()
+        if self.resume:
             if run.is_finished:
                 self._add_missing_files()
                 return
@@ -135,21 +140,9 @@ class Runner:
                 preparation.parent.copy_to(run)
         self.devices.wait_for_all()
 
-    def _context(self, preparation: Preparation, model: CaptionModel) -> TrainingContext:
-        return TrainingContext(
-            model=model,
-            corpus=preparation.corpus("train"),
-            store=preparation.features[0],
-            augmentation=self.recipe.augmentation,
-            devices=self.devices,
-            decoding=preparation.model_spec.decoding,
-            seed=self.recipe.seed,
-            optimizers=preparation.overrides.makers,
-        )
-
     def _train(self, model: CaptionModel) -> Progress:
         preparation, recipe, run, devices = self.preparation, self.recipe, self.run, self.devices
-        context = self._context(preparation, model)
+        context = preparation.context(model, devices)
         note(
             f"Training {recipe.model} ({model.count_params():,} parameters, "
             f"{model.vocabulary_size:,} words) on {len(context.corpus.examples):,} images of "
@@ -234,7 +227,7 @@ class Runner:
         with silence():  # The first run has reported on this data.
             model = self._build_model(preparation)
         preparation.add_familiar_names(model)
-        context = self._context(preparation, model)
+        context = preparation.context(model, self.devices)
         if not checkpoint.exists():
             preparation.inherit_weights(model)
         note(f"Training once more, on all {len(context.corpus.examples):,} images")

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from keras_caption.data import DataOptions, Dataset, Example
+from keras_caption.data.file_names import IMAGE_ENDING, image_number, stem
 from keras_caption.data.identity import are_among, fingerprints_of
 from keras_caption.data.loading import Comparing, read_source
-from keras_caption.data.names import IMAGE_ENDING, image_number, stem
 from keras_caption.data.options import limit_of, sample, subset
 from keras_caption.data.readers import is_json
 from keras_caption.data.summary import announce

@@ -31,7 +31,8 @@ FORMATS = {
     "litert": "ai-edge-litert",
 }
 CHECK_BATCH_SIZE = 8
-DRAWN_IMAGES = 10
+CHECK_IMAGES = 10
+SAMPLE = Path(__file__).parents[1] / "serving/page/sample.jpg"
 # Runtimes add in different orders, which now and then tips a near tie between two beams.
 FLOAT_SHARE, FLOAT_TOLERANCE = 0.9, 0.02
 # Rounded weights change many captions, so only their scores can show that the model is sound.
@@ -105,7 +106,7 @@ def export(
     require_free(path, format, overwrite)
     graph = CaptionGraph(captioner, decoding)
     photos = ((str(file), load_image(file)) for file in check)
-    images = photos if check else drawn_images().items()
+    images = photos if check else (sample_crops() if graph.naming else drawn_images()).items()
     prepared = {name: graph.backbone.prepare(image) for name, image in images}
     about = _description(graph, format, int8, converter.BATCH_SIZE)
     with drafted(path, format, overwrite) as draft:
@@ -153,8 +154,18 @@ def _description(
 
 def drawn_images() -> dict[str, Image.Image]:
     """Draw images for the check, if the user gives none."""
-    names = [f"drawn picture {number + 1}" for number in range(DRAWN_IMAGES)]
+    names = [f"drawn picture {number + 1}" for number in range(CHECK_IMAGES)]
     return {name: demo.draw(demo.scene(name)) for name in names}
+
+
+def sample_crops() -> dict[str, Image.Image]:
+    """Cut images for a model with names, which says "a drawing" without its decoder."""
+    photograph = load_image(SAMPLE)
+    width, height = photograph.size
+    return {
+        f"sample {n + 1}": photograph.crop((width * n // 30, 0, width, height - height * n // 40))
+        for n in range(CHECK_IMAGES)
+    }
 
 
 def caption_both_ways(

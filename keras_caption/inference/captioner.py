@@ -24,7 +24,7 @@ from keras_caption.errors import (
     needing_tensorflow,
 )
 from keras_caption.files import PathLike
-from keras_caption.folders import images_under
+from keras_caption.folders import images_under, without_foreign
 from keras_caption.images import ImageSource
 from keras_caption.inference.backend import Backend
 from keras_caption.inference.image_batches import is_one_image
@@ -34,7 +34,7 @@ from keras_caption.inference.sidecar_writer import SidecarWriter, check_fits_sid
 from keras_caption.metrics import Scores
 from keras_caption.names.name_list import read_names
 from keras_caption.progress import warn
-from keras_caption.settings import validated
+from keras_caption.settings import Precision, validated
 from keras_caption.text import Vocabulary
 
 if TYPE_CHECKING:
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
     from keras_caption.reports.attention import Attention
 
 
-Precision = Literal["float32", "bfloat16", "float16"]
 MIN_RERANKED = 5
 
 
@@ -351,7 +350,12 @@ class Captioner:
         if not images:
             raise DataError(f"There are no images in {paths!s:.200}.")
         writer = SidecarWriter(
-            images, is_xmp(extension), extension, _as_path(out), overwrite, skip_existing
+            without_foreign(images),
+            is_xmp(extension),
+            extension,
+            _as_path(out),
+            overwrite,
+            skip_existing,
         )
         if writer.refusals:
             raise StorageError(writer.refusals[0])

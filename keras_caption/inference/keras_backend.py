@@ -23,7 +23,7 @@ from keras_caption.decoding.compiled import (
 )
 from keras_caption.decoding.ensemble import Ensemble
 from keras_caption.decoding.naming import Named, Naming, unnamed
-from keras_caption.decoding.rules import constraints_for
+from keras_caption.decoding.rules import banned_words, constraints_for
 from keras_caption.decoding.settings import MAX_BEAM_SIZE, Decoding, with_method
 from keras_caption.errors import ConfigError, ImageError
 from keras_caption.features import FeatureStore, ImportedFeatures
@@ -42,7 +42,6 @@ from keras_caption.prefetch import mapped
 from keras_caption.progress import warn
 from keras_caption.settings import validated
 from keras_caption.text import START, Vocabulary
-from keras_caption.text.vocabulary import folded
 
 if TYPE_CHECKING:
     from keras_caption.reports.attention import Attention
@@ -109,6 +108,8 @@ class KerasBackend(Backend):
         if isinstance(n_best, int | np.integer) and n_best > 1:
             saved["beam_size"] = min(max(saved["beam_size"], n_best), MAX_BEAM_SIZE)
             saved["method"] = "beam" if saved["method"] == "greedy" else saved["method"]
+        if changes.get("names") or changes.get("no_names"):
+            saved |= {"names": (), "no_names": False}
         decoding = validated(Decoding, saved | with_method(changes))
         if "min_length" in changes and decoding.min_length > self.model.max_length:
             raise ConfigError(
@@ -314,6 +315,7 @@ class KerasBackend(Backend):
         # XLA would compile for a batch size that may never come.
         if "_backbones" in vars(self) or self.xla:
             return []
+        self.naming(decoding)  # It may download, and Ctrl+C could not stop that on a thread.
         blank = [np.zeros((1, *spec.shape), "float16") for spec in self.backbone_specs()]
         return [ThreadPoolExecutor(1).submit(self._search, blank, decoding)]
 
@@ -334,7 +336,7 @@ class KerasBackend(Backend):
         if own:
             spec = self.backbone_specs()[0]
             vectors = own_vectors(own, spec, self.precision, lambda: self.matcher)
-        recognizer = Recognizer(own, vectors, set(map(folded, decoding.ban)))
+        recognizer = Recognizer(own, vectors, banned_words(decoding, self.vocabulary))
         familiar = set(self.model_specs[0].familiar_names or ())
         return Naming(recognizer, familiar, self.vocabulary, decoding, self.model.max_length)
 

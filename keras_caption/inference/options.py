@@ -79,6 +79,9 @@ class CaptionOptions(Postprocessing):
         """Return the `n_best` candidates: the first ones, or with `rerank` the best matches."""
         if self.rerank:
             candidates = sorted(candidates, key=lambda each: each.match or 0, reverse=True)
+        if self.decoding.method != "sample":  # "a <name>" and "an <name>" come to the same text.
+            captions = [each.caption for each in candidates]
+            candidates = [candidates[captions.index(text)] for text in dict.fromkeys(captions)]
         return list(candidates[: self.n_best])
 
     def format(self, candidates: Iterable[Candidate]) -> list[Candidate]:
@@ -109,9 +112,9 @@ def as_candidates(
     return [best, *(other for other in others if np.isfinite(other.score))]
 
 
-def as_record(image: str, candidates: Sequence[Candidate]) -> dict[str, Any]:
+def as_record(image: str, candidates: Sequence[Candidate], n_best: int) -> dict[str, Any]:
     """Return an image's result as JSON Lines and the API give it."""
     keys = ["caption", "score", *["match"] * (candidates[0].match is not None)]
     fields = [{key: getattr(each, key) for key in keys} for each in candidates]
     record = {"image": image, **fields[0], "names": list(candidates[0].names)}
-    return record | ({"candidates": fields} if fields[1:] else {})
+    return record | ({"candidates": fields} if n_best > 1 else {})

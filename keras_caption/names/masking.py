@@ -7,7 +7,7 @@ references, so a decoder that was trained on those would learn to ignore it.
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +36,7 @@ def _words(text: str) -> frozenset[str]:
 MODIFIERS = DETERMINERS | _words(
     "this some its one two three four several many large small big little tiny old tall long "
     "white black red blue green yellow brown gray grey orange pink purple silver colorful wooden "
-    "metal"
+    "metal very cute pretty nice beautiful fancy shiny dark bright new"
 )
 _LINKS = _words(
     "in on at with by near next to from under over behind beside inside outside into onto through "
@@ -56,7 +56,7 @@ class Mention(NamedTuple):
     name: Name
     start: int
     stop: int
-    slot: str
+    placeholder: str
 
 
 class MentionFinder:
@@ -65,7 +65,7 @@ class MentionFinder:
     def __init__(self) -> None:
         names = [name for name in built_in_names() if name.category != NON_PHOTOGRAPH]
         self.forms = {tuple(name.plural.split()): (name, PLURAL) for name in names if name.plural}
-        self.forms |= {tuple(name.name.split()): (name, name.slots[0]) for name in names}
+        self.forms |= {tuple(name.name.split()): (name, name.placeholders[0]) for name in names}
         self.longest: dict[str, int] = {}
         for form in sorted(self.forms, key=len):
             self.longest[form[0]] = len(form)
@@ -95,7 +95,7 @@ def masked_captions(images: Sequence[Sequence[Tokens]]) -> list[list[list[str]]]
             words = [plain[word] for word in caption]
             for text, mention in {each.name.name: each for each in find(words)}.items():
                 said[text] += 1
-                if _stands_alone(mention, words):
+                if _stands_alone(mention, words, find.forms):
                     maskable.setdefault(text, []).append((caption, mention))
         needed = MIN_AGREEMENT * len(captions)
         subjects.append({text: found for text, found in maskable.items() if said[text] >= needed})
@@ -111,16 +111,23 @@ def masked_captions(images: Sequence[Sequence[Tokens]]) -> list[list[list[str]]]
     return masked
 
 
-def _stands_alone(mention: Mention, words: Tokens) -> bool:
+def _stands_alone(mention: Mention, words: Tokens, nouns: Container[tuple[str, ...]]) -> bool:
     """Return True if the name is a whole noun, so that any other could take its place."""
-    name, start, stop, slot = mention
+    name, start, stop, placeholder = mention
     if name.plural == name.name and name.article and not {"a", "an"} & {*words[:start][-2:]}:
         return False  # The number of "sheep" does not show.
     before, after = words[start - 1] if start else "a", words[stop] if stop < len(words) else "."
-    is_object = before.endswith("ing") and (slot == PLURAL or not name.article)
+    if (after,) in nouns or (name.name in MODIFIERS and after in ("and", ",")):
+        return False  # "a brick building", "an orange and white cat"
+    is_object = before.endswith("ing") and (placeholder == PLURAL or not name.article)
     ends = after in _AFTER or after.endswith(("ing", "ed")) or after in ".,"
     return (before in _BEFORE or before == "," or is_object) and ends
 
 
 def _masked(caption: Tokens, mention: Mention) -> list[str]:
-    return [mention.name.cue, *caption[: mention.start], mention.slot, *caption[mention.stop :]]
+    return [
+        mention.name.cue,
+        *caption[: mention.start],
+        mention.placeholder,
+        *caption[mention.stop :],
+    ]

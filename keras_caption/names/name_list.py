@@ -21,7 +21,7 @@ NON_PHOTOGRAPH = "non-photograph"
 DETERMINERS = frozenset(["a", "an", "the", "my", "our", "your", "his", "her", "their"])
 
 # Tokens for a model's vocabulary. Each holds a space, so that no text can spell it.
-SINGULAR, PLURAL, MASS = SLOTS = ("<name singular>", "<name plural>", "<name mass>")
+SINGULAR, PLURAL, MASS = PLACEHOLDERS = ("<name singular>", "<name plural>", "<name mass>")
 # What the decoder is told of a name, by its category. Each kind has enough examples in COCO.
 _KINDS = {
     **dict.fromkeys(["mammal", "bird", "reptile", "sea animal", "insect"], "animal"),
@@ -34,7 +34,7 @@ CUES = {
     kind: f"<about {kind}>"
     for kind in dict.fromkeys([*_KINDS.values(), "thing", "dish", "substance", "pair"])
 }
-TOKENS = (*SLOTS, *CUES.values())
+TOKENS = (*PLACEHOLDERS, *CUES.values())
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,11 @@ class Name:
     def has_determiner(self) -> bool:
         """Whether it brings its own article or possessive, as "the Eiffel Tower" does."""
         first, *rest = self.name.casefold().replace("’", "'").split()
-        return self.role == "own" and bool(rest) and (first in DETERMINERS or first.endswith("'s"))
+        is_possessive = self.role == "own" and first.endswith("'s")  # Unlike "a bird's nest".
+        return bool(rest) and (first in DETERMINERS or is_possessive)
 
     @property
-    def slots(self) -> tuple[str, ...]:
+    def placeholders(self) -> tuple[str, ...]:
         """The placeholders that can stand for it."""
         if self.article:
             return (SINGULAR, PLURAL) if self.plural else (SINGULAR,)
@@ -81,9 +82,9 @@ class Name:
     def cue(self) -> str:
         """The token that tells the decoder to write about such a thing."""
         kind = _KINDS.get(self.category, "thing")
-        if self.slots == (MASS,):
+        if self.placeholders == (MASS,):
             kind = "dish" if kind == "food" else "substance"
-        elif self.slots == (PLURAL,) and kind in ("thing", "clothing"):
+        elif self.placeholders == (PLURAL,) and kind in ("thing", "clothing"):
             kind = "pair"
         return CUES[kind]
 
@@ -99,6 +100,9 @@ class Name:
     def words(self) -> set[str]:
         """Return the words of both numbers in lower case, and the parts of hyphenated ones."""
         text = f"{self.name} {self.plural}".casefold()
+        if self.role == "own":
+            known = filter(None, map(_by_spelling().get, text.split()))
+            text = " ".join([text, *(f"{each.name} {each.plural}" for each in known)])
         return {*text.split(), *regex.findall(r"\w+", text)}
 
 
@@ -119,15 +123,17 @@ def article_for(text: str) -> str:
 
 
 def own_name(text: str) -> Name:
-    """Describe a name of the user's. It takes the grammar of the built-in name that ends it."""
+    """Describe a name of the user's. It takes the grammar of its head noun, if that is known."""
     name = Name(text, article=article_for(text), role="own")
     if name.has_determiner:
         return name
-    words, by_spelling = text.casefold().split(), _by_spelling()
+    head = regex.split(r" (?:of|with|in|on|for|from) |,", text)[0]
+    words, by_spelling = head.casefold().split(), _by_spelling()
     endings = (" ".join(words[first:]) for first in range(len(words)))
     if not (ending := next(filter(by_spelling.__contains__, endings), None)):
-        return name
-    if (known := by_spelling[ending]).slots == (MASS,):
+        looks_plural = regex.search(r"\b[a-z]+[^aisu]s$", head)
+        return replace(name, article="", plural=text) if looks_plural else name
+    if (known := by_spelling[ending]).placeholders == (MASS,):
         return replace(name, article="")
     is_plural = ending != known.name or not known.article
     return replace(name, article="", plural=text) if is_plural else name
@@ -135,9 +141,11 @@ def own_name(text: str) -> Name:
 
 def read_names(path: PathLike) -> tuple[str, ...]:
     """Read a file with one name on each line."""
-    lines = read_text(Path(path).expanduser(), limit=MAX_FILE_BYTES).split("\n")
+    text = read_text(Path(path).expanduser(), limit=MAX_FILE_BYTES)
+    if text.startswith("{\\rtf"):
+        raise DataError(f"{path} is rich text. Save it as plain text, with one name on each line.")
     try:
-        names = cleaned_names(map(_unquoted, lines))
+        names = cleaned_names(map(_name_on, text.splitlines()))
     except ValueError as error:
         raise DataError(f"Cannot use the names in {path}: {error}") from None
     if not names:
@@ -178,9 +186,10 @@ def subtree_ends(names: Sequence[Name]) -> list[int]:
     return ends
 
 
-def _unquoted(line: str) -> str:
-    """Remove the quotes that a spreadsheet puts around a cell with a comma."""
-    quoted = regex.fullmatch(r'"(.*)"', line.strip())
+def _name_on(line: str) -> str:
+    """Remove a list's bullet, and a spreadsheet's empty cells and quotes."""
+    line = regex.sub(r"^[-*•]\s+", "", line.strip().rstrip(",; \t"))
+    quoted = regex.fullmatch(r'"(.*)"', line)
     return quoted[1].replace('""', '"') if quoted else line
 
 

@@ -109,7 +109,7 @@ class Recognizer:
         is_artwork = marked(lambda name: (name.parent or name.name) in ARTWORK)
         self._bonus = OWN_BONUS * is_own + ARTWORK_BONUS * is_artwork
         self._rank = 2 + is_own - is_broad
-        self._drawn = marked(lambda name: name.category == NON_PHOTOGRAPH)
+        self._is_graphic = marked(lambda name: name.category == NON_PHOTOGRAPH)
         self._guarded = marked(lambda name: name.is_animal or name.role == "likeness")
         self._blank = marked(lambda name: name.name == BLANK and name.role != "own")
         self._ends = np.array(subtree_ends(names), "int32")
@@ -119,34 +119,35 @@ class Recognizer:
         vectors = tf.cast(vectors, tf.float32)
         vectors *= tf.math.rsqrt(_row_sum(tf.square(vectors)) + 1e-12)
         cosines = tf.matmul(vectors, self._vectors, transpose_b=True) + self._bonus
-        own, is_drawn = self._probabilities(vectors, cosines)
-        total = self._with_descendants(own)  # (B, N)
+        alone, is_graphic = self._probabilities(vectors, cosines)
+        total = self._with_descendants(alone)  # (B, N)
         fits = _as_float(total >= self._needed)
         # A non-photograph always gets its likeliest kind, or the decoder would invent a scene.
         kinds = total * self._is_kind
         is_likeliest = _as_float(kinds >= tf.maximum(_row_max(kinds), 1e-3))
-        fits = tf.maximum(fits, is_drawn * is_likeliest)
+        fits = tf.maximum(fits, is_graphic * is_likeliest)
         is_most_specific = fits * _as_float(self._with_descendants(fits) < 1.5)
         rank, indices = tf.math.top_k(is_most_specific * (total + self._rank), MOST_NAMES)
         probabilities = tf.gather(total, indices, batch_dims=1)
         return Recognized(tf.where(rank > 0, indices, NONE), probabilities, cosines)
 
     def _probabilities(self, vectors: tf.Tensor, cosines: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Return each name's own probability (B, N), and 1 (B, 1) for what is no photograph."""
+        """Return probabilities (B, N) without descendants, and 1 (B, 1) for a non-photograph."""
         people = tf.matmul(vectors, self._people, transpose_b=True)
         # People take their share of the probability, and are never named.
-        own = tf.nn.softmax(SCALE * tf.concat([cosines, people], axis=1))[:, : len(self.names)]
+        with_people = tf.nn.softmax(SCALE * tf.concat([cosines, people], axis=1))
+        of_names = with_people[:, : len(self.names)]
 
-        drawn = own * self._drawn
-        leads = _as_float(_row_max(drawn) >= _row_max(own))
-        is_drawn = _as_float(_row_sum(drawn) * (1 + leads) >= MIN_NON_PHOTOGRAPH)
+        graphics = of_names * self._is_graphic
+        is_best = _as_float(_row_max(graphics) >= _row_max(with_people))
+        is_graphic = _as_float(_row_sum(graphics) * (1 + is_best) >= MIN_NON_PHOTOGRAPH)
         near_person = _as_float(cosines < _row_max(people) + PERSON_MARGIN)
-        things = (own - drawn) * (1 - self._guarded * near_person)
-        own = is_drawn * drawn / (_row_sum(drawn) + 1e-12) + (1 - is_drawn) * things
+        things = (of_names - graphics) * (1 - self._guarded * near_person)
+        chosen = is_graphic * graphics / (_row_sum(graphics) + 1e-12) + (1 - is_graphic) * things
 
         likeness = _row_max(tf.matmul(vectors, self._blanks, transpose_b=True))
         is_blank = _as_float(likeness >= MIN_BLANK_COSINE)
-        return is_blank * self._blank + (1 - is_blank) * own, is_drawn
+        return is_blank * self._blank + (1 - is_blank) * chosen, is_graphic
 
     def _with_descendants(self, values: tf.Tensor) -> tf.Tensor:
         """Sum (B, N) over each name's subtree, which is a run of neighbors."""

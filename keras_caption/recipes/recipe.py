@@ -9,7 +9,7 @@ from keras_caption.data import DataOptions
 from keras_caption.data.options import Limit
 from keras_caption.decoding.settings import Decoding
 from keras_caption.metrics import METRICS
-from keras_caption.settings import Settings, StyleName
+from keras_caption.settings import Precision, Settings, StyleName
 from keras_caption.training.augmentation import Augmentation
 from keras_caption.training.settings import CrossEntropyStage, Runtime, SelfCriticalStage
 
@@ -84,7 +84,7 @@ class Features(Settings):
     backbone: str | None = None
     grid: PositiveInt = 7
     pooled: bool = False
-    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    precision: Precision = "float32"
     file: str | None = None
     trainable_blocks: int = Field(0, ge=0)
     learning_rate_scale: float = Field(BLOCKS_RATE_SCALE, gt=0, le=10)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 FOLDER = "figures"
 RUN_FIGURES = ("curves",)
-COMPARISON_FIGURES = ("scores", "curves", "validation-cider")
+COMPARISON_FIGURES = ("scores", "curves", "validation-cider", "attention")
 MAKER = "keras_caption figure"  # See `files.SIGNATURES`.
 # With no date, equal figures are equal files.
 METADATA: dict[str, dict[str, Any]] = {

@@ -59,7 +59,10 @@ def caption_routes(service: Service) -> APIRouter:
         uploads, given = await reader.read(request, RequestOptions)
         options = service.options({"match": service.always_matches} | given)
         found = zip(uploads, await candidates_of(request, uploads, options), strict=True)
-        return [as_record(upload.name, options.format(candidates)) for upload, candidates in found]
+        return [
+            as_record(upload.name, options.format(candidates), options.n_best)
+            for upload, candidates in found
+        ]
 
     @routes.get("/health")
     async def health() -> Health:

@@ -156,8 +156,9 @@ def as_settings(options: CaptionOptions) -> dict[str, Any]:
 
 
 def _overridden(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Apply a request's options over the server's, less those of another method."""
+    """Apply a request's options over the server's, less those that they rule out."""
     given = with_method(given)
     method = given.get("method", defaults.get("method"))
     unused = {name for name, (needed, _) in METHOD_OF.items() if needed != method}
+    unused |= {"names"} if given.get("no_names") else set()
     return {name: value for name, value in defaults.items() if name not in unused} | given

@@ -161,7 +161,8 @@ def treebank_tokens(text: str) -> list[str]:
 
 def written_form(token: str) -> str:
     """Return `token` as a person would write it, in a form that tokenizes back to it."""
-    return token.upper() if "&" in token else _BRACKET_SIGNS.get(token, token)
+    is_initials = "&" in token and token.islower() and " " not in token  # Not a user's name.
+    return token.upper() if is_initials else _BRACKET_SIGNS.get(token, token)
 
 
 @functools.lru_cache(maxsize=2**15)

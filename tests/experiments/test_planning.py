@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import keras_caption as kc
+from keras_caption.errors import StorageError
 from tests import tiny
 
 
@@ -60,3 +61,11 @@ def test_models_of_imported_features_show_their_attention_side_by_side(empty, ca
     assert attention.caption == first["caption"] and attention.image.shape[1:] == (3, 3)
     assert tiny.command(capsys, "compare", "a", "--out=out", "--attention", first["path"])[0] == 0
     assert Path("out/figures/attention.pdf").is_file()
+
+
+def test_a_plan_refuses_what_the_run_would_and_skips_what_is_done(finished_run):
+    with pytest.raises(StorageError, match="holds a run already"):
+        kc.Experiment(finished_run.recipe, out=finished_run.path).plan()
+    assert (
+        "Train" not in kc.Experiment(finished_run.recipe, out=finished_run.path, resume=True).plan()
+    )

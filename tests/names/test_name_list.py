@@ -9,9 +9,9 @@ from keras_caption.names.masking import masked_captions
 from keras_caption.names.name_list import (
     MASS,
     MAX_NAMES,
+    PLACEHOLDERS,
     PLURAL,
     SINGULAR,
-    SLOTS,
     built_in_names,
     own_name,
     read_names,
@@ -35,7 +35,7 @@ def test_no_name_is_for_a_kind_of_person():
 
 
 @pytest.mark.parametrize(
-    ("text", "article", "slots"),
+    ("text", "article", "placeholders"),
     [
         ("Sachertorte", "a", (SINGULAR,)),
         ("épée", "an", (SINGULAR,)),
@@ -45,16 +45,18 @@ def test_no_name_is_for_a_kind_of_person():
         ("egg fried rice", "", (MASS,)),
         ("kitchen scissors", "", (PLURAL,)),
         ("pickled carrots", "", (PLURAL,)),
+        ("bottle of wine", "a", (SINGULAR,)),
+        ("slices of cake", "", (PLURAL,)),
     ],
 )
-def test_the_grammar_of_an_own_name(text, article, slots):
-    assert (own_name(text).article, own_name(text).slots) == (article, slots)
+def test_the_grammar_of_an_own_name(text, article, placeholders):
+    assert (own_name(text).article, own_name(text).placeholders) == (article, placeholders)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_file_is_read_as_people_save_it(encoding, newline, tmp_path):
-    lines = ["crème brûlée ", "", '"salt, coarse"', "the  Eiffel\tTower", "Crème Brûlée"]
+    lines = ["- crème brûlée,, ", "", '"salt, coarse"', "the  Eiffel\tTower", "Crème Brûlée"]
     (tmp_path / "names.txt").write_bytes(newline.join(lines).encode(encoding))
     expected = ("crème brûlée", "salt, coarse", "the Eiffel Tower")
     assert read_names(tmp_path / "names.txt") == expected
@@ -84,6 +86,8 @@ def test_a_bad_file_is_refused(content, cause, tmp_path):
         ("a man eating rice", "<about dish> a man eating <name mass>"),
         ("a pair of scissors", "<about pair> a pair of <name plural>"),
         ("a violin player", None),
+        ("a brick building", None),
+        ("an orange and white one", None),
         ("a bowl of something", None),
         ("a stuffed llama", None),
     ],
@@ -111,6 +115,6 @@ WORDS = st.sampled_from(["a", "two", "dog", "dogs", "hot", "rice", "on", "sheep"
 def test_a_masked_caption_is_a_real_one_with_one_gap(images):
     for captions, copies in zip(images, masked_captions(images), strict=True):
         for _, *copy in copies:
-            [gap] = [place for place, word in enumerate(copy) if word in SLOTS]
+            [gap] = [place for place, word in enumerate(copy) if word in PLACEHOLDERS]
             before, after = copy[:gap], copy[gap + 1 :]
             assert any(c[:gap] == before and c[len(c) - len(after) :] == after for c in captions)

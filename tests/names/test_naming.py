@@ -12,13 +12,13 @@ from keras_caption.decoding.naming import Naming
 from keras_caption.decoding.rules import Prompts, constraints_for
 from keras_caption.decoding.search import SearchResult, search
 from keras_caption.decoding.settings import Decoding
-from keras_caption.names.name_list import CUES, SLOTS, TOKENS, Name, built_in_names, own_name
+from keras_caption.names.name_list import CUES, PLACEHOLDERS, TOKENS, Name, built_in_names, own_name
 from keras_caption.names.recognizer import NONE, Recognized
 from keras_caption.text import END, PAD, Vocabulary
 from tests.decoding.table_model import TableModel, next_log_probabilities, random_tables, unpadded
 
 SMALL = Vocabulary(["x", "y", *TOKENS])
-X, Y, SINGULAR, PLURAL, MASS, CUE = SMALL.encode(["x", "y", *SLOTS, CUES["animal"]])
+X, Y, SINGULAR, PLURAL, MASS, CUE = SMALL.encode(["x", "y", *PLACEHOLDERS, CUES["animal"]])
 TABLES, STEPS = random_tables(3, len(SMALL.words)), 4
 # A count noun, no name, and a mass noun.
 OPEN = [[1, 1, 0], [0, 0, 0], [0, 0, 1]]
@@ -32,11 +32,14 @@ def searched(**settings):
 
 
 def legal_captions(image, prefix=(), min_length=1):
-    slots = list(itertools.compress([SINGULAR, PLURAL, MASS], OPEN[image]))
-    cue = (CUE,) * bool(slots)
+    placeholders = list(itertools.compress([SINGULAR, PLURAL, MASS], OPEN[image]))
+    cue = (CUE,) * bool(placeholders)
     for length in range(max(min_length, len(prefix)), STEPS - len(cue) + 1):
-        for words in itertools.product([X, Y, *slots], repeat=length):
-            ending, said = (END,) * (len(cue) + length < STEPS), sum(w in slots for w in words)
+        for words in itertools.product([X, Y, *placeholders], repeat=length):
+            ending, said = (
+                (END,) * (len(cue) + length < STEPS),
+                sum(w in placeholders for w in words),
+            )
             if words[: len(prefix)] == prefix and (said == len(cue) or not (said or ending)):
                 yield (*cue, *words, *ending)
 
@@ -89,8 +92,8 @@ def filled(text, written, familiar=(), rival=0.1, **settings):
 
     def find(prompts):
         cue = [int(prompts.cue[0, 0])] * bool(prompts.cue[0, 0])
-        slots = dict(zip(["ONE", "MANY", "SOME"], SLOTS, strict=True))
-        ids = [*cue, *WORDS.encode(slots.get(word, word) for word in written.split()), END]
+        placeholders = dict(zip(["ONE", "MANY", "SOME"], PLACEHOLDERS, strict=True))
+        ids = [*cue, *WORDS.encode(placeholders.get(word, word) for word in written.split()), END]
         return SearchResult(
             np.array([[ids + [PAD] * (14 - len(ids))]], "int32"), np.zeros((1, 1), "f4")
         )
@@ -117,6 +120,8 @@ def filled(text, written, familiar=(), rival=0.1, **settings):
             "a man and a black and white ONE on a plate",
             "a man and my old bike on a plate",
         ),
+        ("the Eiffel Tower", "a black ONE", "the Eiffel Tower"),
+        ("salt & pepper shaker", "a ONE", "a salt & pepper shaker"),
         ("bar chart", "a man", "a bar chart"),
         ("x-ray", "a man", "an x-ray"),
         ("sheet music", "a man", "sheet music"),

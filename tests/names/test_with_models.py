@@ -38,7 +38,7 @@ def photos(tmp_path_factory):
         # The tiny backbone's vectors lie close together.
         patch.setattr(recognizer, "SCALE", 1e6)
         patch.setattr(recognizer, "PERSON_MARGIN", 0)
-        patch.setattr(naming, "MIN_LEAD", 0)
+        patch.setattr(naming, "MIN_MARGIN", 0)
         yield paths
 
 
@@ -75,7 +75,14 @@ def test_a_plugin_model_writes_names_that_it_never_learned(captioner, photos):
 def test_names_can_be_turned_off_or_banned(captioner, photos):
     for [plain] in captioner.candidates(photos, no_names=True):
         assert not plain.names and set(plain.caption.split()) <= set(captioner.vocabulary.words)
-    assert "otter" not in captioner.caption(photos[0], ban="Otter")
+    assert "otter" not in captioner.caption(photos[0], ban="Otter,")
+
+
+def test_n_best_gives_distinct_captions_in_one_shape(run, photos, capsys):
+    arguments = "caption", *photos, "--model", run.path, "--format=jsonl", "--n-best=4"
+    for record in map(json.loads, tiny.command(capsys, *arguments)[1].splitlines()):
+        captions = [each["caption"] for each in record["candidates"]]
+        assert len(set(captions)) == len(captions)
 
 
 def test_the_command_takes_own_names(run, photos, tmp_path, capsys, monkeypatch):

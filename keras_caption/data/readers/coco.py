@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_caption.data.annotations import Annotations, Entry
-from keras_caption.data.names import clean_name
+from keras_caption.data.file_names import clean_name
 from keras_caption.data.readers.records import first_of, objects_in, required_name
 from keras_caption.data.splits import stated_split
 from keras_caption.errors import DataError

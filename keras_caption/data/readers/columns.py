@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_caption.data.annotations import Annotations, Entry, Place
-from keras_caption.data.names import base_name, clean_name, is_url, names_image, without_number
+from keras_caption.data.file_names import base_name, clean_name, is_url, names_image, without_number
 from keras_caption.data.options import DataOptions
 from keras_caption.data.plausibility import NEVER_CAPTIONS, non_caption_kind
 from keras_caption.data.splits import SPLIT_SPELLINGS, stated_split

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_caption.data.annotations import REJECTION_FLAGS, Annotations, Place
-from keras_caption.data.names import base_name, clean_name, names_image
+from keras_caption.data.file_names import base_name, clean_name, names_image
 from keras_caption.data.options import DataOptions
 from keras_caption.data.readers.columns import (
     IMAGE_NAMES,

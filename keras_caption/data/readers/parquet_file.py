@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from keras_caption.checksums import checksum, memoized
 from keras_caption.data.annotations import Entry
+from keras_caption.data.file_names import base_name, clean_name
 from keras_caption.data.identity import fingerprint
-from keras_caption.data.names import base_name, clean_name
 from keras_caption.errors import DataError
 from keras_caption.files import cache_root, draft_folder, writing_to
 from keras_caption.progress import note, progress_bar

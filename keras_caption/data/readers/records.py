@@ -7,7 +7,7 @@ from typing import Any
 
 from keras_caption.data.annotations import Annotations, Place
 from keras_caption.data.dataset import SPLITS
-from keras_caption.data.names import clean_name, is_url, names_image
+from keras_caption.data.file_names import clean_name, is_url, names_image
 from keras_caption.data.options import DataOptions
 from keras_caption.data.readers.columns import SAMPLE_ROWS, choose_columns, names_a_column
 from keras_caption.data.splits import stated_split

@@ -6,7 +6,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from keras_caption.data.annotations import Annotations, Place
-from keras_caption.data.names import IMAGE_ENDING, clean_name
+from keras_caption.data.file_names import IMAGE_ENDING, clean_name
 from keras_caption.data.options import DataOptions
 from keras_caption.data.readers.columns import captions_in
 from keras_caption.data.split_folders import folder_splits

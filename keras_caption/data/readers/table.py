@@ -14,7 +14,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 from keras_caption.data.annotations import Annotations, Place
-from keras_caption.data.names import IMAGE_ENDING, NUMBER_ENDING, is_url, names_image
+from keras_caption.data.file_names import IMAGE_ENDING, NUMBER_ENDING, is_url, names_image
 from keras_caption.data.options import DataOptions
 from keras_caption.data.own_files import CSV_HEADINGS
 from keras_caption.data.readers.columns import (

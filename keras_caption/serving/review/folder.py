@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from keras_caption.checksums import sha256
-from keras_caption.data.names import clean_name
+from keras_caption.data.file_names import clean_name
 from keras_caption.data.sidecars import existing_sidecars, sidecar_suffix
 from keras_caption.data.xmp_sidecars import is_xmp, read_sidecar
 from keras_caption.errors import ConfigError, DataError, StorageError, reported_as
