@@ -22,8 +22,9 @@ SCALE = 120.0
 MIN_PROBABILITY, MOST_NAMES = 0.4, 2
 # What a broad name needs, and what a name needs to replace a parent that is not broad.
 MIN_SURE = 0.6
-# What all non-photographs need together, or half as much if one of them is the best match.
-MIN_NON_PHOTOGRAPH = 0.5
+# What all non-photographs need together, or half as much if one of them is the best match and
+# people have almost nothing. Two people talking would otherwise be "a chat conversation".
+MIN_NON_PHOTOGRAPH, MAX_PEOPLE = 0.5, 0.015
 # In cosine, by how much an animal or a likeness must beat every description of a person.
 PERSON_MARGIN = 0.02
 # In cosine, the user's names' head start, since they share probability with built-in synonyms.
@@ -139,7 +140,8 @@ class Recognizer:
         of_names = with_people[:, : len(self.names)]
 
         graphics = of_names * self._is_graphic
-        is_best = _as_float(_row_max(graphics) >= _row_max(with_people))
+        is_best = _as_float(_row_max(graphics) >= _row_max(of_names))
+        is_best *= _as_float(1 - _row_sum(of_names) < MAX_PEOPLE)
         is_graphic = _as_float(_row_sum(graphics) * (1 + is_best) >= MIN_NON_PHOTOGRAPH)
         near_person = _as_float(cosines < _row_max(people) + PERSON_MARGIN)
         things = (of_names - graphics) * (1 - self._guarded * near_person)
