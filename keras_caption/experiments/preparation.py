@@ -219,6 +219,11 @@ class Preparation:
             optimizers=self.overrides.makers,
         )
 
+    @property
+    def teaches_names(self) -> bool:
+        """True if the model is to use names, and no parent has taught it how."""
+        return self.model_spec.familiar_names is not None and not self._inherits_names
+
     def add_familiar_names(self, model: CaptionModel) -> None:
         """Record in the model's spec the names that its training images show often."""
         if (inherited := model.model_spec.familiar_names) is not None:
@@ -353,11 +358,15 @@ class Preparation:
             return cut_before(whole, blocks) if blocks else whole
         return resolve_backbone(str(features.backbone), features.grid, features.pooled, blocks)
 
+    @property
+    def _inherits_names(self) -> bool:
+        return bool(self.parent and self.parent.spec.familiar_names is not None)
+
     def _uses_names(self, backbone: BackboneSpec | None) -> bool:
         recipe, parent = self.recipe, self.parent
         can = bool(backbone and gives_image_vectors(backbone)) and self._tokenizer.mode == "words"
         if (wanted := recipe.text.names) is None:
-            wanted = bool(parent and parent.spec.familiar_names is not None)
+            wanted = self._inherits_names
             if parent and wanted and not (can and parent.shares_language(recipe, self.dataset)):
                 note("The new model will not use names: they need English and a frozen backbone")
                 wanted = False
@@ -366,6 +375,8 @@ class Preparation:
                 "text.names needs captions in words, and features.backbone=siglip2 with "
                 "features.pooled=true and no trainable blocks."
             )
+        if wanted and not (recipe.cross_entropy.epochs or self._inherits_names):
+            raise ConfigError("text.names is learned in cross-entropy. Set cross_entropy.epochs.")
         if recipe.decoding.names and not wanted:
             raise ConfigError("decoding.names needs a model that uses names: text.names=true.")
         return wanted
@@ -375,8 +386,7 @@ class Preparation:
         """Each training example's further captions, which have a placeholder for a name."""
         tokenized = self._training_of(is_text=False) | self._training_of(is_text=True)
         masked = masked_captions(list(tokenized.values()))
-        is_taught = self.parent and self.parent.spec.familiar_names is not None
-        if (count := sum(map(len, masked))) < MIN_MASKED and not is_taught:
+        if (count := sum(map(len, masked))) < MIN_MASKED and self.teaches_names:
             warn(f"Only {count:,} captions name a thing in English, too few to learn text.names.")
         return dict(zip(tokenized, masked, strict=True))
 

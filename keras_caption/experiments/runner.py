@@ -167,7 +167,8 @@ class Runner:
         devices.wait_for_all()  # Every worker has read the checkpoint before it can be replaced.
         if preparation.parent:
             note(describe_plan(recipe))
-            trainer.validate_start()
+            if not preparation.teaches_names:  # The starting weights could not use them.
+                trainer.validate_start()
         return trainer.train(recipe.cross_entropy, recipe.scst, save_before_scst)
 
     def _finish(self, model: CaptionModel, progress: Progress) -> None:

@@ -148,6 +148,20 @@ def test_a_name_that_training_images_show_is_left_to_their_captions(run, photos,
     assert "otter" not in otter.caption and otter.names == ("otter",) and "rice" in rice.caption
 
 
+def test_weights_that_never_learned_names_are_not_kept_as_the_best(photos, tmp_path):
+    data = data_of(tmp_path / "data", ["a dog on the grass", "a plate of soup"])
+    settings = SETTINGS | {"cross_entropy.epochs": 1}
+    backbone = matching.MATCH_BACKBONE.name
+    parent = tiny.experiment(tmp_path / "parent", settings, data=data, backbone=backbone).run()
+    settings |= {"text.names": True}
+    common = {"data": data, "init_from": parent.path, "out": tmp_path / "child"}
+    only_scst = settings | {"cross_entropy.epochs": 0, "scst.epochs": 1, "select_by": "cider"}
+    with pytest.raises(ConfigError, match="learned in cross-entropy"):
+        kc.Experiment(settings=only_scst, **common).run()
+    child = kc.Experiment(settings=settings, **common).run()
+    assert [row["epoch"] for row in child.history] == [1]
+
+
 def test_names_need_a_model_and_a_backbone_that_have_them(finished_run):
     with pytest.raises(ConfigError, match="not trained to use names"):
         finished_run.captioner().decoding(names=["otter"])
