@@ -24,6 +24,7 @@ _SMALL_BYTES = 2**25
 _USUAL = ["utf_8", "utf_16", "utf_32", "cp1252"]
 # Without its mark, UTF-16 fits any even number of bytes, so it is offered only where NULs show it.
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
+_OR_NAME = "or name its encoding (for annotations: --encoding cp1251, gbk, shift_jis...)."
 MAX_JSON_DEPTH = 64
 _CONTAINERS = frozenset((dict, list))
 _NOT_SPACE = re.compile(r"\S")
@@ -88,13 +89,10 @@ def _encoding_of(data: bytes, path: object) -> str:
     # Valid UTF-8 or a mark is no accident, however odd the text. A guess must look like language.
     fitting = [m.encoding for m in matches if m.encoding == "utf_8" or m.bom or m.chaos < 0.4]
     if not fitting:
-        raise DataError(
-            f"{path} is not text in UTF-8. Save it so (a workbook as CSV), or name its encoding "
-            "(for annotations: --encoding cp1251, gbk, shift_jis...)."
-        )
+        raise DataError(f"{path} is not text in UTF-8. Save it so (a workbook as CSV), {_OR_NAME}")
     encoding = "utf_8" if "utf_8" in fitting else fitting[0]
     if encoding == "cp1252":
-        note(f"{path} is not UTF-8, so it is read as Windows-1252. If not, save it as UTF-8.")
+        note(f"{path} is read as Windows-1252. If that is wrong, save it as UTF-8, {_OR_NAME}")
     return encoding
 
 

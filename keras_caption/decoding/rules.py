@@ -55,7 +55,8 @@ def constraints_for(
     steps = min(decoding.max_length or max_length, max_length)
     banned = np.zeros(len(vocabulary), bool)
     banned[[vocabulary.start_of(style) for style in vocabulary.styles]] = True
-    banned[vocabulary.encode(set(TOKENS) - set(PLACEHOLDERS if prompted else ()))] = True
+    unsaid = set(TOKENS) - set(PLACEHOLDERS if prompted else ())
+    banned[vocabulary.encode(unsaid.intersection(vocabulary.words))] = True
     for word in decoding.ban:
         tokens = vocabulary.tokenize(word)
         if len(tokens) != 1:

@@ -51,7 +51,7 @@ def test_the_output_of_caption_is_scored(capsys, form, n_best, match):
         (Path(name), [found(caption, -1.0), found("a worse one", -2.0)][:n_best])
         for name, caption in CAPTIONS.items()
     )
-    FORMATS[form](results, match)
+    FORMATS[form](results, match, n_best)
     Path("said").write_text(capsys.readouterr().out, encoding="utf-8")
     _, output, _ = evaluate(capsys, "--json --out back.json", subject="--predictions said")
     assert json.loads(output)["scores"]["CIDEr"] == pytest.approx(1000)

@@ -79,7 +79,7 @@ def test_a_table_of_chinese_labels_stays_utf8(file_of):
 def test_a_text_too_short_to_judge_is_read_as_western_with_advice(file_of, capsys):
     with verbosity(True):
         read_text(file_of("Кот спит".encode("cp1251")))
-    assert "Windows-1252. If not, save it as UTF-8" in capsys.readouterr().err
+    assert "Windows-1252. If that is wrong, save it as UTF-8" in capsys.readouterr().err
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\0\r\x1a\ufeff")))

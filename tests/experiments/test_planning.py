@@ -48,6 +48,7 @@ def test_a_comparison_counts_shared_features_once_and_cached_ones_never(empty):
     assert "24 training" not in plan and "Extract 24 test images" in plan
 
 
+@pytest.mark.slow
 def test_models_of_imported_features_show_their_attention_side_by_side(empty, capsys):
     data, rng = tiny.copy_of_demo(empty / "data", per_split=4), np.random.default_rng(0)
     with h5py.File("grids.hdf5", "w") as file:

@@ -118,10 +118,9 @@ def test_saved_outputs_are_current_small_and_clean(name):
     assert not re.search(r"(?<![\w.])/\w+/|[A-Z]:\\\w|[\r\x1b]|%\||(?i:warning)", text)
 
 
-# The two notebooks that train several runs have only their slow tests.
+# The notebooks that train from scratch have only their slow tests.
 @pytest.mark.parametrize(
-    ("name", "printed"),
-    [(NAMES[0], "sample: "), (NAMES[1], "validation CIDEr"), (NAMES[3], "32 of 36 pictures")],
+    ("name", "printed"), [(NAMES[0], "sample: "), (NAMES[3], "32 of 36 pictures")]
 )
 def test_every_cell_runs_as_it_stands(name, printed, readers_folder, trained, capsys, monkeypatch):
     monkeypatch.setattr(registry, "_entries", dict(registry._entries))
@@ -169,7 +168,7 @@ def test_attention_before_or_after(tmp_path):
     printed, kinds = executed(
         "3-attention-before-or-after", tmp_path, DATA="demo", SEEDS=1, SETTINGS=settings
     )
-    assert "cannot tell" in printed.lower()
+    assert "every variant collapsed" in printed.lower()  # One step teaches nothing.
     assert {"image/png", "text/markdown"} <= kinds
 
 

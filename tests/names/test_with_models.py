@@ -148,6 +148,7 @@ def test_a_name_that_training_images_show_is_left_to_their_captions(run, photos,
     assert "otter" not in otter.caption and otter.names == ("otter",) and "rice" in rice.caption
 
 
+@pytest.mark.slow
 def test_weights_that_never_learned_names_are_not_kept_as_the_best(photos, tmp_path):
     data = data_of(tmp_path / "data", ["a dog on the grass", "a plate of soup"])
     settings = SETTINGS | {"cross_entropy.epochs": 1}

@@ -78,7 +78,7 @@ def test_names_filter_the_review(browser, captioner, folder, monkeypatch):
     monkeypatch.setattr(captioner.backend, "uses_names", True)
     monkeypatch.setattr(captioner.backend, "naming", lambda _: None)
     with serving(captioner, folder) as client, tab(browser, client.address) as page:
-        page.get_by_label("Recognized", exact=False).first.select_option(label="beetle (2)")
+        page.get_by_role("combobox", name="Recognized").select_option(label="beetle (2)")
         expect(tiles(page)).to_have_count(2)
 
 
@@ -364,7 +364,7 @@ def test_names_and_sidecars_stay_text_and_are_replaced_only_when_asked(page, fol
     expect(page.get_by_role("dialog")).to_contain_text("Kept, though the caption differs: 1 file")
     expect(page.get_by_role("dialog")).to_contain_text(f"--init-from tiny --data {folder}")
     expect(page.get_by_role("button", name="Write the files")).to_be_disabled()
-    page.get_by_label("Replace existing files").check()
+    page.get_by_label("Replace existing captions").check()
     expect(page.get_by_role("dialog").locator("del")).to_have_text(MARKUP)
     assert sidecar.read_text() == MARKUP and page.locator("img[src=x]").count() == 0
     page.get_by_role("button", name="Write the files").click()
