@@ -9,6 +9,7 @@ theme:
 nav:
   - index.md
   - tutorial.md
+  - papers.md
   - Guides:
       - data.md
       - features.md

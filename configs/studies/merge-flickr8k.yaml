@@ -1,6 +1,6 @@
 # Where should the merge model's attention stand? None, before and after the LSTM, on Flickr8k
 # The nine runs take 3.5 hours on one Ice Lake Xeon core in float32.
-# Their scores are in docs/results.md.
+# Their scores are in docs/papers.md.
 title: "Flickr8k: where the merge model's attention stands"
 shared:
   data: flickr8k
