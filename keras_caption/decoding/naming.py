@@ -24,7 +24,7 @@ ARTICLES = (("a", "an"), ("A", "An"))
 MIN_STEPS = 4
 # In cosine, how far a built-in name must beat the familiar ones to be prompted. Short of that,
 # the model's own word is about as right, and is the one that people would say.
-MIN_MARGIN = 0.02
+MIN_MARGIN = 0.025
 
 
 class Named(NamedTuple):
