@@ -1,14 +1,18 @@
-"""The model that comes with the package. Only the slow test downloads its backbone."""
+"""The model that comes with the package. Only the slow tests download its backbone."""
 
+import re
 import shutil
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 
 import keras_caption as kc
 from keras_caption.backbones import resolve_backbone
 from keras_caption.inference.model_file import STARTER_MODEL, load_model, model_path
+from keras_caption.names.name_list import built_in_names
+from keras_caption.names.recognizer import stored_vectors
+from tests.tiny import ROOT
 from tools.pack_starter import save_halved
 
 
@@ -26,9 +30,21 @@ def test_it_is_small_and_speaks_english():
         assert words[0] in ("a", "two", "the", "an", "three") and len(words) > 4
 
 
+def test_it_writes_a_name_that_is_not_among_its_words():
+    captioner = kc.Captioner.load()
+    (spec,) = captioner.backend.backbone_specs()
+    place = [name.name for name in built_in_names()].index("armadillo")
+    # The text's own vector stands in for a photograph's.
+    features = np.broadcast_to(np.tile(stored_vectors()["names"][place], 2), (1, *spec.shape))
+    [[named]] = captioner.search([features], captioner.decoding())
+    [[plain]] = captioner.search([features], captioner.decoding(no_names=True))
+    assert "armadillo" in named.caption and "armadillo" not in plain.caption
+    assert named.names[0] == "armadillo" and "<" not in named.caption + plain.caption
+
+
 def test_it_knows_its_training_images():
     spec = load_model(STARTER_MODEL).model_spec
-    assert len(spec.trained_on) > 11_000 and not spec.has_unrecorded_images
+    assert len(spec.trained_on) > 18_000 and not spec.has_unrecorded_images
 
 
 def test_it_can_be_named_unless_the_user_has_a_model_of_that_name(
@@ -52,9 +68,12 @@ def test_halving_rounds_the_matrices_and_nothing_else(finished_run, tmp_path):
 
 
 @pytest.mark.slow
-def test_it_sees_a_picture():
-    picture = Image.new("RGB", (224, 224), "skyblue")
-    pen = ImageDraw.Draw(picture)
-    pen.polygon([(0, 224), (80, 60), (130, 150), (170, 100), (224, 224)], "gray")
-    pen.polygon([(60, 101), (80, 60), (103, 101)], "white")
-    assert "mountain" in kc.Captioner.load().caption(picture)
+def test_it_gives_the_captions_that_the_readme_shows():
+    shown = re.findall(r"!\[(a [a-z ]+)\]\((\S+)\)", (ROOT / "README.md").read_text("utf-8"))
+    captions, paths = zip(*shown, strict=True)
+    assert kc.Captioner.load().caption([ROOT / path for path in paths]) == list(captions)
+
+
+@pytest.mark.slow
+def test_it_invents_no_scene_for_a_blank_image():
+    assert kc.Captioner.load().caption(Image.new("RGB", (300, 200), "white")) == "a blank image"
