@@ -126,7 +126,7 @@ def test_bfloat16_reaches_the_backbone_with_a_warning_where_it_is_slow(
 
 
 def test_an_unknown_precision_is_refused(finished_run):
-    with pytest.raises(ConfigError, match="Unknown precision 'int8'.*float32"):
+    with pytest.raises(ConfigError, match=r"Unknown precision 'int8'.*float32"):
         kc.Captioner.load(finished_run.model_path, precision="int8")
 
 
