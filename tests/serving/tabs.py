@@ -1,4 +1,4 @@
-"""The page in Chromium."""
+"""The page in a browser."""
 
 import contextlib
 import shutil
@@ -8,6 +8,13 @@ from playwright.sync_api import expect
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+FIREFOX = shutil.which("firefox") or shutil.which("firefox-esr")
+needs_firefox = pytest.mark.skipif(not FIREFOX, reason="needs firefox on PATH")
+in_firefox_too = pytest.mark.parametrize(
+    "browser",
+    ["chromium", pytest.param("firefox", marks=[pytest.mark.slow, needs_firefox])],
+    indirect=True,
+)
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 
 expect.set_options(timeout=30_000)
@@ -20,12 +27,12 @@ def tab(browser, address, **options):
     ours = server, f"blob:{server}"
     with browser.new_context(**{"viewport": DESKTOP} | options) as context:
         page = context.new_page()
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
         page.on("request", lambda sent: sent.url.startswith(ours) or faults.append(sent.url))
         page.goto(address)
         yield page
-    assert faults == []
+    assert not faults, faults
 
 
 def caption_field(page):

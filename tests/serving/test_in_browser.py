@@ -1,4 +1,4 @@
-"""Trying an image and reviewing a folder, as a person does. One file, so one Chromium."""
+"""Trying an image and reviewing a folder, as a person does. One file, so one browser."""
 
 import io
 import os
@@ -15,17 +15,24 @@ from keras_caption.data.xmp import Packet
 from keras_caption.serving.app import PAGE
 from tests.serving import tabs
 from tests.serving.servers import draw_pictures, held, on_disk, serving, slow, wait_until
-from tests.serving.tabs import caption_field, choose, press, settle, tab, tiles, write
+from tests.serving.tabs import (
+    caption_field,
+    choose,
+    in_firefox_too,
+    press,
+    settle,
+    tab,
+    tiles,
+    write,
+)
 
 pytestmark = tabs.needs_chromium
 MARKUP = '<img src=x onerror="throw 1">'
 HAND_OVER = """([kind, bytes]) => {
   const data = new DataTransfer();
   data.items.add(new File([Uint8Array.from(bytes)], "given.png"));
-  const event = kind === "drop" ? new DragEvent(kind, { dataTransfer: data })
-                                : new ClipboardEvent(kind, { clipboardData: data });
-  dispatchEvent(event);
-}"""
+  dispatchEvent(Object.assign(new Event(kind), { [kind === "drop" ? "dataTransfer" : "clipboardData"]: data }));
+}"""  # noqa: E501
 # The grid keeps the focus, and marks it on its selected tile. A file input marks its label.
 FOCUS_RING = """() => {
   const focused = document.activeElement;
@@ -36,9 +43,13 @@ FOCUS_RING = """() => {
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(request):
     with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=tabs.CHROMIUM, args=["--disable-gpu"])
+        if getattr(request, "param", "chromium") == "firefox":
+            # This channel drives an ordinary Firefox, and not Playwright's own build.
+            yield driver.firefox.launch(channel="moz-firefox", executable_path=tabs.FIREFOX)
+        else:
+            yield driver.chromium.launch(executable_path=tabs.CHROMIUM, args=["--disable-gpu"])
 
 
 @pytest.fixture
@@ -93,6 +104,18 @@ def test_the_page_writes_xmp(page, folder):
     assert Packet((folder / "a.png.xmp").read_bytes()).description == "a <red> circle"
 
 
+def test_a_word_lights_what_the_model_looked_at(page, photos):
+    page.get_by_role("link", name="Try an image").click()
+    choose(page, photos[0])
+    # This model's third word looks at cell (2, 2) of 8 x 8 alone.
+    page.locator("#words button").nth(2).click()
+    lit = Image.open(io.BytesIO(page.locator("#shown").screenshot())).convert("L")
+    light = np.asarray(lit.resize((8, 8), Image.Resampling.BOX), float)
+    light /= np.asarray(Image.open(photos[0]).convert("L").resize((8, 8), Image.Resampling.BOX))
+    assert np.unravel_index(light.argmax(), light.shape) == (2, 2)
+
+
+@in_firefox_too
 def test_trying_a_picture(page, captioner, photos):
     page.get_by_role("link", name="Try an image").click()
     choose(page, photos[0])
@@ -100,13 +123,6 @@ def test_trying_a_picture(page, captioner, photos):
     expect(page.locator("#caption")).to_have_text(best.caption)
     expect(page.locator("#match")).to_contain_text(f"Match {best.match:.2f}")
     expect(page.locator("#alternatives [dir]")).to_have_text([each.caption for each in others])
-
-    # This model's third word looks at cell (2, 2) of 8 x 8 alone.
-    page.locator("#words button").nth(2).click()
-    lit = Image.open(io.BytesIO(page.locator("#shown").screenshot())).convert("L")
-    light = np.asarray(lit.resize((8, 8), Image.Resampling.BOX), float)
-    light /= np.asarray(Image.open(photos[0]).convert("L").resize((8, 8), Image.Resampling.BOX))
-    assert np.unravel_index(light.argmax(), light.shape) == (2, 2)
 
     unfold_settings(page)
     form = page.get_by_role("form", name="Settings")
@@ -128,6 +144,7 @@ def test_trying_a_picture(page, captioner, photos):
     expect(page.locator("#try-error")).to_be_hidden()
 
 
+@in_firefox_too
 def test_the_review_loop_from_the_keyboard(page, reviewing, folder):
     cards = reviewing.cards()
     press(page, "a", then_at="b.png")
@@ -169,6 +186,7 @@ def test_the_review_loop_from_the_keyboard(page, reviewing, folder):
         expect(tiles(page).nth(place)).to_have_attribute("title", name)
 
 
+@in_firefox_too
 def test_typed_text_outlasts_another_tab_and_a_failed_save(page, reviewing, folder):
     write(page, "mine")
     assert reviewing.edit(reviewing.cards()["a.png"], "theirs").ok
@@ -186,6 +204,7 @@ def test_typed_text_outlasts_another_tab_and_a_failed_save(page, reviewing, fold
     assert on_disk(folder) == {"a.png": "mine"}
 
 
+@in_firefox_too
 def test_the_menus_work_from_the_keyboard_and_let_it_go(page):
     page.keyboard.press("/")
     for label, second in [("Show", "unreviewed"), ("Sort by", "worst")]:
@@ -196,6 +215,7 @@ def test_the_menus_work_from_the_keyboard_and_let_it_go(page):
     expect(page.get_by_role("button", name="Replace", exact=True)).to_be_focused()
 
 
+# Firefox's driver sends a double click as two first clicks, even to an empty page.
 def test_a_double_click_reviews_one_image(page, folder):
     for button, then_at in [("#offers button >> nth=1", "b.png"), ("#accept", "c.png")]:
         page.locator(button).dblclick(delay=50)
@@ -204,6 +224,7 @@ def test_a_double_click_reviews_one_image(page, folder):
     assert list(on_disk(folder)) == ["a.png", "b.png"]
 
 
+@in_firefox_too
 def test_corrections_that_are_typed_during_a_save_reach_their_own_images(page, folder):
     with slow():
         for text in ("first", "second", "third"):
@@ -221,6 +242,7 @@ def test_corrections_that_are_typed_during_a_save_reach_their_own_images(page, f
     )
 
 
+@in_firefox_too
 def test_a_late_refusal_keeps_its_text_and_does_not_disturb_the_next(page, reviewing, folder):
     write(page, "mine")
     with slow():
@@ -236,6 +258,7 @@ def test_a_late_refusal_keeps_its_text_and_does_not_disturb_the_next(page, revie
     assert on_disk(folder) == {"b.png": "the second", "a.png": "mine"}
 
 
+@in_firefox_too
 def test_a_late_list_or_undo_does_not_move_the_text_that_is_being_typed(page, folder):
     press(page, "a", then_at="b.png")
     with slow("rescan"):
@@ -248,6 +271,7 @@ def test_a_late_list_or_undo_does_not_move_the_text_that_is_being_typed(page, fo
     assert on_disk(folder) == {"deep/d.png": "begun and ended"}
 
 
+@in_firefox_too
 def test_half_a_caption_is_a_draft_beside_the_reviewed_one(page, folder):
     write(page, "a good caption")
     press(page, "Enter", then_at="b.png")
@@ -261,6 +285,7 @@ def test_half_a_caption_is_a_draft_beside_the_reviewed_one(page, folder):
     expect(page.locator("#offers")).to_contain_text("a good caption")
 
 
+@in_firefox_too
 def test_a_caption_is_not_accepted_for_an_image_that_was_replaced(page, folder):
     with slow():
         page.keyboard.press("a")
@@ -270,6 +295,7 @@ def test_a_caption_is_not_accepted_for_an_image_that_was_replaced(page, folder):
     assert not (folder / "reviewed.jsonl").exists()
 
 
+@in_firefox_too
 def test_an_undo_brings_back_the_text_that_was_typed_before_another_choice(page):
     for button in ("#offers button >> nth=-1", "#skip"):
         write(page, f"typed before {button}")
@@ -278,6 +304,7 @@ def test_an_undo_brings_back_the_text_that_was_typed_before_another_choice(page)
         expect(caption_field(page)).to_have_value(f"typed before {button}")
 
 
+@in_firefox_too
 def test_an_undo_restores_what_it_can_even_after_sidecars_are_written(page, reviewing, folder):
     for then_at in ("b.png", "c.png"):
         write(page, "a dog")
@@ -294,6 +321,7 @@ def test_an_undo_restores_what_it_can_even_after_sidecars_are_written(page, revi
     assert on_disk(folder) == {"a.png": "a dog", "b.png": "theirs"}
 
 
+@in_firefox_too
 def test_typing_goes_on_after_a_refusal_whose_error_ends_with_its_cause(page, reviewing, folder):
     write(page, "mine")
     assert reviewing.edit(reviewing.cards()["a.png"], "theirs").ok
