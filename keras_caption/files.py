@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from keras_caption.progress import note, warn
 
 PathLike = str | os.PathLike[str]
 DRAFT_PREFIX = ".keras-caption-draft-"
+EMPTY_DRAFT_SECONDS = 60
 LOCK_NAME = ".keras-caption.lock"
 _read_only = contextvars.ContextVar("read_only", default=False)
 
@@ -129,6 +131,11 @@ def _remove_abandoned_drafts(parent: Path) -> None:
             pass
         if is_abandoned:
             shutil.rmtree(draft.parent, ignore_errors=True)
+    # A draft is empty for a moment at each end of its life. A writer killed just then leaves it so.
+    for holder in parent.glob(f"{DRAFT_PREFIX}*"):
+        with contextlib.suppress(OSError):
+            if time.time() - holder.stat().st_mtime > EMPTY_DRAFT_SECONDS:
+                holder.rmdir()
 
 
 @contextlib.contextmanager

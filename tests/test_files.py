@@ -1,4 +1,5 @@
 import errno
+import os
 import subprocess
 import sys
 
@@ -25,6 +26,16 @@ def test_the_next_writer_removes_a_killed_ones_draft_but_not_a_living_ones(tmp_p
         files.write_text(tmp_path / "b.txt", "whole")
         assert living.is_dir()
     assert [path.name for path in tmp_path.iterdir()] == ["b.txt"]
+
+
+def test_an_empty_draft_is_removed_once_it_is_old(tmp_path):
+    old, young, in_use = (tmp_path / f"{files.DRAFT_PREFIX}{name}" for name in "abc")
+    for folder in (old, young, in_use / "unlocked"):
+        folder.mkdir(parents=True)
+    for folder in (old, in_use):
+        os.utime(folder, (0, 0))
+    files.write_text(tmp_path / "a.txt", "whole")
+    assert set(tmp_path.iterdir()) == {young, in_use, tmp_path / "a.txt"}
 
 
 def test_a_name_of_the_greatest_length_can_be_written(tmp_path):

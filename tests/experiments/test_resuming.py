@@ -54,7 +54,8 @@ def survives_kills(tmp_path, kills, settings, model):
     tiny.experiment(run.path, settings, model, resume=True).run()
     unbroken = tiny.experiment(tmp_path / "unbroken", settings, model).run()
     assert tiny.outcome(run) == tiny.outcome(unbroken)
-    assert not list(run.path.rglob("*draft*"))
+    # An empty draft stays for a minute, since its writer may be alive.
+    assert not list(run.path.rglob("*draft*/*draft*"))
     return stages
 
 
