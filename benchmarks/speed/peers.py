@@ -9,7 +9,10 @@ from typing import Any
 import shapes
 
 Work = Callable[[], Any]
-BLIP_BATCH = 8
+PHOTO_BATCH = 8
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+SMOLVLM_PROMPT = "Describe this image in one short sentence."
+SMOLVLM_TOKENS = 30
 
 
 def bart() -> tuple[Any, Any]:
@@ -140,13 +143,46 @@ def blip_caption(photos: str, steps: int) -> Work:
 
     @torch.inference_mode()
     def caption(paths: list[Path]) -> None:
-        for first in range(0, len(paths), BLIP_BATCH):
-            batch = [Image.open(path).convert("RGB") for path in paths[first:][:BLIP_BATCH]]
+        for first in range(0, len(paths), PHOTO_BATCH):
+            batch = [Image.open(path).convert("RGB") for path in paths[first:][:PHOTO_BATCH]]
             pixels = torch.from_numpy(np.stack([picture.resize(size) for picture in batch]))
             pixels = pixels.permute(0, 3, 1, 2).contiguous() / 127.5 - 1
             found = model.generate(pixels, num_beams=3, min_new_tokens=steps, max_new_tokens=steps)
             assert found.shape == (len(batch), steps + 1)
 
+    caption(paths[:2])
+    return lambda: caption(paths)
+
+
+def smolvlm() -> Callable[[list[Path]], list[str]]:
+    """Files to captions by SmolVLM-256M with its real weights, one tile and a greedy search."""
+    import torch
+    import transformers
+    from PIL import Image
+
+    torch.set_num_threads(shapes.THREADS)
+    processor = transformers.AutoProcessor.from_pretrained(SMOLVLM, do_image_splitting=False)
+    model = transformers.AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=torch.float32)
+    content = [{"type": "image"}, {"type": "text", "text": SMOLVLM_PROMPT}]
+    prompt = processor.apply_chat_template(
+        [{"role": "user", "content": content}], add_generation_prompt=True
+    )
+
+    def caption(paths: list[Path]) -> list[str]:
+        captions = []
+        for first in range(0, len(paths), PHOTO_BATCH):
+            batch = [[Image.open(path).convert("RGB")] for path in paths[first:][:PHOTO_BATCH]]
+            inputs = processor(text=[prompt] * len(batch), images=batch, return_tensors="pt")
+            found = model.generate(**inputs, max_new_tokens=SMOLVLM_TOKENS, do_sample=False)
+            answers = found[:, inputs["input_ids"].shape[1] :]
+            captions += processor.batch_decode(answers, skip_special_tokens=True)
+        return captions
+
+    return caption
+
+
+def smolvlm_caption(photos: str) -> Work:
+    caption, paths = smolvlm(), sorted(Path(photos).iterdir())
     caption(paths[:2])
     return lambda: caption(paths)
 

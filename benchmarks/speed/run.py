@@ -78,6 +78,7 @@ RACES: dict[str, dict[str, Entry]] = {
 WITH_PHOTOGRAPHS = ("first_caption", "trained", "photos", "large_photos")
 # These take minutes a turn and warm up as they are set up, so each contestant has one turn.
 LONG_RACES = ("photos", "large_photos")
+FAST_PATHS = ("onnx", "bfloat16", "xla")  # Contestants that are ours too.
 # Thread pools spin for a while after their work, which would slow the next contestant.
 SETTLING_SECONDS = 0.2
 
@@ -108,6 +109,7 @@ def races_with_photographs(
         "photos": {
             "ours": ("ours.caption", {"photos": usual}),
             "blip": ("peers.blip_caption", {"photos": usual, "steps": photographs.steps(usual)}),
+            "smolvlm": ("peers.smolvlm_caption", {"photos": usual}),
             **fast,
         },
         "large_photos": {"12 megapixels": ("ours.caption", {"photos": large})},
@@ -162,12 +164,12 @@ def ratios(results: dict[str, dict[str, dict[str, float]]]) -> dict[str, float]:
         f"{key}_vs_{name}": peer / race["ours"]
         for key, race in seconds.items()
         for name, peer in race.items()
-        if "ours" in race and name != "ours" and not name.startswith(("onnx", "bfloat16", "xla"))
+        if "ours" in race and name != "ours" and not name.startswith(FAST_PATHS)
     }
     if first := seconds.get("first_caption"):
         found["first_caption_onnx_vs_import"] = first["import"] / first["onnx"]
     if photos := seconds.get("photos"):
-        fastest = min(spent for name, spent in photos.items() if name not in ("ours", "blip"))
+        fastest = min(spent for name, spent in photos.items() if name.startswith(FAST_PATHS))
         found["photos_fast_vs_float32"] = photos["ours"] / fastest
     if backbones := [ratio for key, ratio in found.items() if key.startswith("extract_")]:
         found["extract_vs_transformers"] = min(backbones)
