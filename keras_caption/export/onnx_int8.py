@@ -42,6 +42,7 @@ def quantize(model: ModelProto, backbone_scope: str) -> None:
     kept = {node.input[1] for node in products[:FLOAT_PRODUCTS]}
     for product in products[FLOAT_PRODUCTS:]:
         multiply_in_integers(graph, product, large[product.input[1]])
+    _remove_unused(graph)  # ONNX Runtime would warn of each bias that was folded.
     store_weights_as_int8(graph, kept)
 
 

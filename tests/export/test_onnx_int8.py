@@ -41,6 +41,8 @@ def test_siglip_is_fused_stays_near_and_ignores_its_batch(tmp_path, monkeypatch)
     onnx_int8.quantize(model, BACKBONE_SCOPE)
     counts = Counter(node.op_type for node in model.graph.node)
     assert (counts["MatMulInteger"], counts["LayerNormalization"], counts["Gelu"]) == (4, 4, 2)
+    used = {name for node in model.graph.node for name in node.input}
+    assert {weight.name for weight in model.graph.initializer} <= used
     found = features(model, pixels)
     assert np.linalg.norm(found - expected) < 0.02 * np.linalg.norm(expected)
     np.testing.assert_allclose(features(model, pixels[:1]), found[:1], atol=1e-5)
