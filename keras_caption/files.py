@@ -62,6 +62,11 @@ def is_ours(path: Path, kind: str) -> bool:
     return False
 
 
+def is_run(folder: Path) -> bool:
+    """Return True if `folder` is a run of this package, and not just like one."""
+    return any(is_ours(folder / name, "run") for name in ("inputs.json", "metrics.json"))
+
+
 def is_replaceable(path: Path, kind: str) -> bool:
     """Return True if writing to `path` loses nothing of the user's. Links are the user's."""
     return not os.path.lexists(path) or (not path.is_symlink() and is_ours(path, kind))

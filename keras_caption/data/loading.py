@@ -158,7 +158,7 @@ def _read_dataset(
         if images and not paths:
             raise DataError(f"{images} holds none of the images, such as {entries[0].file_name}.")
 
-    if comparing != "never":  # An earlier release's run, which had an automatic split here.
+    if comparing != "never":  # "never" resumes a run of 0.1.0, which ignored the folders.
         entries = split_by_folders(annotations, entries, paths)
     missing = missing_splits(annotations, entries, is_scored)
     is_compared = comparing == "always" or (comparing == "to split" and missing)
@@ -236,7 +236,7 @@ def _apply_lists(
                 f"or name none of the images, such as {entries[0].id}."
             )
     elif not any(entry.split for entry in entries):
-        # Not from deeper down, where the runs of earlier days keep theirs.
+        # Not from deeper down, where earlier runs keep theirs.
         home = entries[0].place.file.parent
         lists = find_split_lists(
             file

@@ -5,7 +5,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from keras_caption.files import is_ours, write_text
+from keras_caption.files import is_ours, is_run, write_text
 
 REVIEWED = "reviewed.jsonl"
 CSV_HEADINGS = ["image", "caption", "score"]
@@ -23,17 +23,13 @@ _RUN_LISTS = re.compile(r"splits(-\d+)?")
 def is_bookkeeping(file: Path) -> bool:
     """Return True for a file of a run, a comparison or an export. None of them is a data set."""
     if _RUN_LISTS.fullmatch(file.parent.name):
-        return _is_run(file.parent.parent)
+        return is_run(file.parent.parent)
     if _RUN_FILE.fullmatch(file.name):
-        return _is_run(file.parent)
+        return is_run(file.parent)
     if file.name == "comparison.csv":
         return is_ours(file, file.name)
     is_beside_export = file.name == "keras_caption.json" or file.with_suffix("").is_file()
     return file.suffix == ".json" and is_beside_export and is_ours(file, "export")
-
-
-def _is_run(folder: Path) -> bool:
-    return any(is_ours(folder / name, "run") for name in ("inputs.json", "metrics.json"))
 
 
 def is_model_output(file: Path, start: str) -> bool:

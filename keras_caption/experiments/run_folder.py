@@ -13,7 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 from keras_caption.data import Dataset, Example
 from keras_caption.errors import ConfigError, DataError, StorageError, reported_as
-from keras_caption.files import check_format_version, is_ours, write_json, write_text, writing_to
+from keras_caption.files import (
+    check_format_version,
+    is_ours,
+    is_run,
+    write_json,
+    write_text,
+    writing_to,
+)
 from keras_caption.progress import note, warn
 from keras_caption.recipes.recipe import Recipe
 from keras_caption.recipes.yaml_files import dump_yaml, read_yaml
@@ -89,7 +96,7 @@ class Run:
     @property
     def is_started(self) -> bool:
         """Whether training has begun here. Somebody else's files of the same names do not count."""
-        return (self.path / "config.yaml").is_file() and self._is_ours
+        return (self.path / "config.yaml").is_file() and is_run(self.path)
 
     @property
     def is_finished(self) -> bool:
@@ -245,7 +252,7 @@ class Run:
 
     def check_nothing_foreign(self, recipe: Recipe) -> None:
         """Refuse a folder in which training by `recipe` would replace what no run wrote."""
-        if self._is_ours:
+        if is_run(self.path):
             return
         for path in self.files():
             if not _holds(path, _config_text(recipe)):
@@ -265,11 +272,6 @@ class Run:
             remove_figures(self.path / FOLDER, RUN_FIGURES)
             for path in self.files():
                 path.unlink()
-
-    @property
-    def _is_ours(self) -> bool:
-        """Whether the folder is a run, and not just like one. Then so are its `RUN_FILES`."""
-        return any(is_ours(self.path / name, "run") for name in ("inputs.json", "metrics.json"))
 
     def _recorded_lists(self) -> dict[str, str]:
         """Return the checksum of each split list that this run wrote."""

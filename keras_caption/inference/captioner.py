@@ -99,7 +99,7 @@ class Captioner:
             path: The model or models. By default "starter", which comes with the package.
             backbone_weights: A folder with a copy of the backbone, for a machine with no network.
             xla: Whether to compile the search with XLA. "auto" does so on an NVIDIA GPU, unless
-                the model has an LSTM.
+                the model has an LSTM or GRU.
             precision: The backbone's precision, by default "float32". "bfloat16" and "float16"
                 are faster on hardware that supports them, and change some captions.
 
