@@ -130,16 +130,16 @@ def _lock_if_possible(folder: Path) -> Iterator[bool]:
 
 @functools.cache
 def _remove_abandoned_drafts(parent: Path) -> None:
-    # The inner folder is made under the lock, so it marks a draft whose writer holds it or is dead.
-    for draft in parent.glob(f"{DRAFT_PREFIX}*/{DRAFT_PREFIX}"):
-        with _lock_if_possible(draft.parent) as is_abandoned:
-            pass
-        if is_abandoned:
-            shutil.rmtree(draft.parent, ignore_errors=True)
-    # A draft is empty for a moment at each end of its life. A writer killed just then leaves it so.
     for holder in parent.glob(f"{DRAFT_PREFIX}*"):
-        with contextlib.suppress(OSError):
-            if time.time() - holder.stat().st_mtime > EMPTY_DRAFT_SECONDS:
+        with contextlib.suppress(OSError):  # It may be another user's, or gone by now.
+            # The inner folder is made under the lock, so its writer holds that or is dead.
+            if (holder / DRAFT_PREFIX).exists():
+                with _lock_if_possible(holder) as is_abandoned:
+                    pass
+                if is_abandoned:
+                    shutil.rmtree(holder, ignore_errors=True)
+            # A draft is empty for a moment at each end of its life, and a kill may leave it so.
+            elif time.time() - holder.stat().st_mtime > EMPTY_DRAFT_SECONDS:
                 holder.rmdir()
 
 

@@ -55,7 +55,7 @@ def survives_kills(tmp_path, kills, settings, model):
     unbroken = tiny.experiment(tmp_path / "unbroken", settings, model).run()
     assert tiny.outcome(run) == tiny.outcome(unbroken)
     # An empty draft stays for a minute, since its writer may be alive.
-    assert not list(run.path.rglob("*draft*/*draft*"))
+    assert all(left.is_dir() and not any(left.iterdir()) for left in run.path.rglob("*draft*"))
     return stages
 
 
