@@ -6,6 +6,7 @@ import hashlib
 import json
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,27 @@ def checksum(value: Any, length: int = 12) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:length]
 
 
+@dataclass
+class Memo:
+    """A function of a file, whose result is kept while the file keeps its path, size and times."""
+
+    compute: Callable[[Path], Any] = sha256
+    known: dict[str, Any] = field(default_factory=dict)
+
+    def __call__(self, path: Path) -> Any:
+        status, key = path.stat(), str(path.absolute())
+        # Copying tools restore the modification time, but cannot restore the change time.
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        match self.known.get(key):
+            case [known_stamp, value] if known_stamp == stamp:
+                return value
+        is_settled = time.time() - status.st_ctime > SETTLED_SECONDS
+        value = self.compute(path)
+        if is_settled:
+            self.known[key] = [stamp, value]
+        return value
+
+
 @functools.lru_cache(maxsize=1)
 def _parsed(memo: bytes) -> dict[str, Any]:
     """Parse a memo. A run opens that of its images several times in a row."""
@@ -34,10 +56,8 @@ def _parsed(memo: bytes) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def memoized(name: str, compute: Callable[[Path], Any] = sha256) -> Iterator[Callable[[Path], Any]]:
-    """Yield `compute` with its results shared between runs. Losing them costs only time.
-
-    A result stays valid while its file keeps its path, size and timestamps.
+def memoized(name: str, compute: Callable[[Path], Any] = sha256) -> Iterator[Memo]:
+    """Yield a `Memo` whose results are shared between runs. Losing them costs only time.
 
     Args:
         name: The name of the memo, in the cache folder.
@@ -46,24 +66,10 @@ def memoized(name: str, compute: Callable[[Path], Any] = sha256) -> Iterator[Cal
     memo, stored = cache_root() / "checksums" / f"{name}.json", {}
     with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
         stored = _parsed(memo.read_bytes())
-    known = dict(stored)
-
-    def lookup(path: Path) -> Any:
-        status, key = path.stat(), str(path.absolute())
-        # Copying tools restore the modification time, but cannot restore the change time.
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        match known.get(key):
-            case [known_stamp, value] if known_stamp == stamp:
-                return value
-        is_settled = time.time() - status.st_ctime > SETTLED_SECONDS
-        value = compute(path)
-        if is_settled:
-            known[key] = [stamp, value]
-        return value
-
+    lookup = Memo(compute, dict(stored))
     try:
         yield lookup
     finally:
-        if known != stored and is_replaceable(memo, "memo"):
+        if lookup.known != stored and is_replaceable(memo, "memo"):
             with contextlib.suppress(StorageError):
-                write_text(memo, json.dumps(known))
+                write_text(memo, json.dumps(lookup.known))

@@ -25,6 +25,7 @@ EMPTY_DRAFT_SECONDS = 60
 LOCK_NAME = ".keras-caption.lock"
 _read_only = contextvars.ContextVar("read_only", default=False)
 
+_STRING = rb'"(?:\\.|[^"\\])*+"'
 # A file is ours, and so may be replaced or deleted, only if its content matches the signature of
 # its kind. Stored files must match for good, so a signature can be widened but never narrowed.
 SIGNATURES = {
@@ -39,7 +40,11 @@ SIGNATURES = {
     "figure.pdf": rb"(?!.*%%EOF.*%%EOF).*/Producer \(keras_caption figure\)",
     "figure.png": rb".*Software\0keras_caption figure",
     "export": rb'(?=.*"joining_rule").*"written_by":\s*"keras_caption ',
-    "results": rb'\[\s*\{\s*"image_id": [^\n]*?,\s*"caption": "(\\.|[^"\\])*+"\s*\}',
+    "results": rb'\[\s*\{\s*"image_id": [^\n]*?,\s*"caption": %b\s*\}' % _STRING,
+    # The CSV, JSON Lines and COCO output of `caption`.
+    "captions": rb"image,caption,score(,match)?\r?\n[^\n]*,-?\d+\.\d{4}\s"
+    rb'|\{"image": %b, "caption": %b, "score": '
+    rb'|\[\s+\{\s+"image_id": [^\n]*\s+"caption": %b(,\s+"match": \S+)?\s+\}' % ((_STRING,) * 3),
     "feature cache": rb'\{\s*"format": \d+,\s*"shape": ',
     "backbone folders": rb'\{\s*"format_version": \d+,\s*"folders": \[',
     "memo": rb'\{".*?": \["\d+ -?\d+ -?\d+", ',
@@ -53,12 +58,17 @@ def cache_root() -> Path:
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("keras_caption")
 
 
+def has_signature(content: bytes, kind: str) -> bool:
+    """Return True if a file's content starts as this package writes a `kind` in `SIGNATURES`."""
+    return re.match(SIGNATURES[kind], content, re.DOTALL) is not None
+
+
 def is_ours(path: Path, kind: str) -> bool:
     """Return True if `path` is a file that this package wrote, of a `kind` in `SIGNATURES`."""
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                return bool(re.match(SIGNATURES[kind], file.read(SIGNED_BYTES), re.DOTALL))
+                return has_signature(file.read(SIGNED_BYTES), kind)
     return False
 
 

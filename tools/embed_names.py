@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 
 from keras_caption.inference.matching import Matcher, image_vectors
+from keras_caption.metrics.match import unit
 from keras_caption.names.name_list import Name, article_for, built_in_names
-from keras_caption.names.recognizer import VECTORS_FILE, name_vectors, unit
+from keras_caption.names.recognizer import VECTORS_FILE, name_vectors
 
 # Never said. They are there so that any image of any person matches one of them before it matches
 # an animal.
@@ -31,7 +32,7 @@ def blank_images(matcher: Matcher) -> np.ndarray:
     colors = [*itertools.product((0, 128, 255), repeat=3), (48,) * 3, (200,) * 3, (240,) * 3]
     side = matcher.spec.image_size
     images = np.array([np.full((side, side, 3), color, "uint8") for color in colors])
-    return unit(image_vectors(matcher.backbone.features(images)).astype("float32"))
+    return unit(image_vectors(matcher.backbone.features(images)))
 
 
 if __name__ == "__main__":

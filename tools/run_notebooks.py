@@ -2,7 +2,7 @@
 
     python tools/run_notebooks.py notebooks/*.ipynb
 
-Each runs in an empty folder with an empty cache, so it finds none of your pictures or runs.
+Each runs in an empty folder with an empty cache, so it finds none of your images or runs.
 Standard error, with its progress bars, and TensorFlow's notices are shown here and not saved.
 """
 

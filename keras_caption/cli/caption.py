@@ -27,10 +27,10 @@ from keras_caption.cli.formats import (
 )
 from keras_caption.cli.printing import report_failures
 from keras_caption.data.own_files import mark_as_model_output
+from keras_caption.data.sidecars import TextSidecars, XmpSidecars
 from keras_caption.errors import ConfigError, DataError, ImageError, StorageError
 from keras_caption.folders import images_under, without_foreign
 from keras_caption.inference.options import Candidate, CaptionOptions
-from keras_caption.inference.sidecar_writer import SidecarWriter, check_fits_sidecar
 from keras_caption.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -80,15 +80,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     output = args.format or FORMAT_OF_SUFFIX.get(Path(args.out or "").suffix.lower(), "text")
     _check_flags(args, output)
+    sidecars = XmpSidecars() if output == "xmp" else TextSidecars(args.sidecar_extension)
+    if output in SIDECARS:
+        sidecars.check_options(args.match, args.n_best)
     keywords, images = options_from(args), _find_inputs(args.paths)
     out = Path(args.out) if args.out else None
     paths, failures = list(images), list[str]()
     if output in SIDECARS:
-        sidecars = SidecarWriter(
-            images, output == "xmp", args.sidecar_extension, out, args.overwrite, args.skip_existing
-        )
-        paths, failures = list(sidecars.planned), sidecars.refusals
-        if not paths:
+        planned, failures = sidecars.plan(images, out, args.overwrite, args.skip_existing)
+        if not (paths := list(planned)):
             return report_failures(failures)
     elif out:
         models = args.model or []
@@ -109,8 +109,9 @@ def run(args: argparse.Namespace) -> int:
 
     if output in SIDECARS:
         for path, candidates in captioned:
+            captions, names = [each.caption for each in candidates], candidates[0].names
             with _noted_in(failures):
-                sidecars.write(path, candidates)
+                sidecars.write(path, planned[path], captions, names, args.overwrite)
     elif out:
         with printing_to(out):
             FORMATS[output](_at_least_one(captioned, out, failures), options.match, options.n_best)
@@ -130,9 +131,7 @@ def _check_flags(args: argparse.Namespace, output: str) -> None:
         raise ConfigError(f"{args.out} names a folder. Name a file, or add --format sidecar.")
     if output == "coco" and (args.n_best or 1) > 1:
         raise ConfigError("COCO's format has one caption an image. For --n-best use jsonl or csv.")
-    if output in SIDECARS:
-        check_fits_sidecar(output == "xmp", args.match, args.n_best)
-    elif args.skip_existing:
+    if output not in SIDECARS and args.skip_existing:
         raise ConfigError("--skip-existing needs --format sidecar or xmp.")
     if output != "sidecar" and args.sidecar_extension is not None:
         raise ConfigError("--sidecar-extension needs --format sidecar.")

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from keras_caption.cli.printing import EscapedStream
 from keras_caption.data.own_files import CSV_HEADINGS
-from keras_caption.data.sidecars import check_not_foreign, check_text_suffix
+from keras_caption.data.sidecars.base import check_not_foreign, check_text_suffix
 from keras_caption.errors import StorageError
 from keras_caption.files import atomic_path, check_parents
 from keras_caption.inference.options import as_record

@@ -5,17 +5,10 @@ import hashlib
 import re
 from pathlib import Path
 
-from keras_caption.files import is_ours, is_run, write_text
+from keras_caption.files import has_signature, is_ours, is_run, write_text
 
 REVIEWED = "reviewed.jsonl"
 CSV_HEADINGS = ["image", "caption", "score"]
-_STRING = rb'"(?:\\.|[^"\\])*+"'
-# How `caption` begins its CSV, JSON Lines and COCO output.
-_MODEL_OUTPUT = re.compile(
-    rb"image,caption,score(,match)?\r?\n[^\n]*,-?\d+\.\d{4}\s"
-    rb'|\{"image": %b, "caption": %b, "score": '
-    rb'|\[\s+\{\s+"image_id": [^\n]*\s+"caption": %b(,\s+"match": \S+)?\s+\}' % ((_STRING,) * 3)
-)
 _RUN_FILE = re.compile(r"(inputs|metrics|details|predictions)\.json|history\.csv")
 _RUN_LISTS = re.compile(r"splits(-\d+)?")
 
@@ -34,7 +27,7 @@ def is_bookkeeping(file: Path) -> bool:
 
 def is_model_output(file: Path, start: str) -> bool:
     """Return True if a file, whose text begins with `start`, holds a model's captions."""
-    if _MODEL_OUTPUT.match(start.encode("latin-1")):
+    if has_signature(start.encode("latin-1"), "captions"):
         return True
     with contextlib.suppress(OSError):
         return _mark_of(file).read_bytes() == _mark_text(file).encode()

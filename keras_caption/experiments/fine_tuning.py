@@ -13,6 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from keras_caption.backbones import BackboneSpec
+from keras_caption.backbones.registry import cut_before
 from keras_caption.contract import CaptionModel
 from keras_caption.data import Dataset
 from keras_caption.errors import ConfigError, StorageError
@@ -39,7 +41,7 @@ from keras_caption.inference.model_file import (
 from keras_caption.inference.model_spec import ModelSpec
 from keras_caption.inference.options import CaptionOptions
 from keras_caption.progress import note, silence, warn
-from keras_caption.recipes.recipe import Recipe, Text
+from keras_caption.recipes.recipe import Features, Recipe, Text
 from keras_caption.recipes.resolving import merged
 from keras_caption.settings import validated
 from keras_caption.text import Vocabulary, detect_mode, detokenize, tokenize
@@ -96,6 +98,16 @@ class Parent:
             "decoding": spec.decoding.model_dump(mode="json", exclude={"max_length", "style"}),
         }
 
+    def check_recipe(self, recipe: Recipe, given: Collection[str]) -> None:
+        """Refuse a new run that cannot fine-tune. `given` has the dotted keys that the user set."""
+        if "data.source" not in given:
+            raise ConfigError("Fine-tuning needs your images and captions. Name them with --data.")
+        if (length := recipe.text.max_length) < self.spec.max_length:
+            raise ConfigError(
+                f"text.max_length is {length}, but the saved model takes {self.spec.max_length} "
+                "tokens and cannot shrink. For shorter captions, set decoding.max_length."
+            )
+
     def adjust_defaults(
         self, recipe: Recipe, dataset: Dataset, given: Collection[str], fixed: Collection[str]
     ) -> Recipe:
@@ -142,10 +154,42 @@ class Parent:
             )
         return is_compatible and recipe.text.vocabulary != "fresh"
 
-    def shares_language(self, recipe: Recipe, dataset: Dataset) -> bool:
-        """Return True if the parent's words are kept, and are most of those in `dataset`."""
+    def token_mode(self, recipe: Recipe, detected: str) -> str:
+        """Return the kind of tokens for new captions that alone would get `detected`."""
+        # Characters can spell spaced words too, but not the other way round.
+        inherits = detected == "words" and recipe.text.vocabulary != "fresh"
+        return self.spec.vocabulary.mode if inherits else detected
+
+    def style(self, recipe: Recipe, child: Vocabulary) -> str | None:
+        """Return the parent's default style, if its vocabulary is kept."""
+        return self.spec.decoding.style if self.keeps_vocabulary(recipe, child) else None
+
+    @property
+    def uses_names(self) -> bool:
+        """True if the parent has learned to write recognized names."""
+        return self.spec.familiar_names is not None
+
+    def keeps_names(self, recipe: Recipe, dataset: Dataset, is_possible: bool) -> bool:
+        """Return True if the new model goes on using names, which needs the parent's language."""
+        if not self.uses_names:
+            return False
         known = _known_share(_sampled_captions(dataset), "words", self.spec.vocabulary)
-        return known >= MIN_SAME_LANGUAGE and recipe.text.vocabulary != "fresh"
+        keeps = is_possible and known >= MIN_SAME_LANGUAGE and recipe.text.vocabulary != "fresh"
+        if not keeps:
+            note("The new model will not use names: they need English and a frozen backbone")
+        return keeps
+
+    def backbone(self, features: Features) -> BackboneSpec | None:
+        """Return the parent's backbone, unless `features` ask for another.
+
+        It needs no network, and keeps its commit and preprocessing.
+        """
+        wanted = features.model_dump(include={"backbone", "grid", "pooled"})
+        spec, inherited = self.spec.backbone, feature_settings(self.spec).get("features", {})
+        if not (spec and spec.source and wanted.items() <= inherited.items()):
+            return None
+        whole = spec.model_copy(update={"cut": None})
+        return cut_before(whole, blocks) if (blocks := features.trainable_blocks) else whole
 
     def vocabulary(
         self, recipe: Recipe, empty: Vocabulary, captions: Sequence[Sequence[str]], min_count: int

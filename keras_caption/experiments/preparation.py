@@ -10,7 +10,6 @@ import keras
 import numpy as np
 
 from keras_caption.backbones import BackboneSpec, resolve_backbone
-from keras_caption.backbones.registry import cut_before
 from keras_caption.checksums import checksum
 from keras_caption.contract import CaptionModel
 from keras_caption.data import Dataset, Example
@@ -21,7 +20,7 @@ from keras_caption.decoding.rules import constraints_for
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import ConfigError, DataError
 from keras_caption.experiments.familiar_names import familiar_names
-from keras_caption.experiments.fine_tuning import Parent, feature_settings
+from keras_caption.experiments.fine_tuning import Parent
 from keras_caption.experiments.overrides import Overrides, spec_for_instance
 from keras_caption.experiments.run_folder import BY_CONTENT, Run
 from keras_caption.experiments.sources import captioned, dataset_of, training_examples
@@ -92,7 +91,7 @@ class Preparation:
         self._resumed = resumed
         self._has_defaults = given.uses_defaults and not resumed
         if self.parent and not resumed:
-            self._check_fine_tuning(self.parent)
+            self.parent.check_recipe(self.base_recipe, dotted_keys(given.values))
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -259,15 +258,6 @@ class Preparation:
             delattr(whole, name)  # A cached property.
         return whole
 
-    def _check_fine_tuning(self, parent: Parent) -> None:
-        if "data.source" not in dotted_keys(self._given.values):
-            raise ConfigError("Fine-tuning needs your images and captions. Name them with --data.")
-        if (length := self.base_recipe.text.max_length) < parent.spec.max_length:
-            raise ConfigError(
-                f"text.max_length is {length}, but the saved model takes {parent.spec.max_length} "
-                "tokens and cannot shrink. For shorter captions, set decoding.max_length."
-            )
-
     @cached_property
     def _by_name(self) -> bool:
         return bool(self.precedent and self.precedent.selects_by_name)
@@ -299,9 +289,7 @@ class Preparation:
         mode: str = text.mode
         if mode == "auto":
             mode = detect_mode(c for example in self._training_examples for c in example.captions)
-            # Characters can spell spaced words too, but not the other way round.
-            if self.parent and mode == "words" and text.vocabulary != "fresh":
-                mode = self.parent.spec.vocabulary.mode
+            mode = self.parent.token_mode(self.recipe, mode) if self.parent else mode
         return Vocabulary((), mode, as_written=text.as_written)
 
     @cached_property
@@ -330,8 +318,7 @@ class Preparation:
     def _style(self) -> str | None:
         """The style of `data`, and of any source that names none."""
         recipe, parent = self.recipe, self.parent
-        inherits = parent and parent.keeps_vocabulary(recipe, self._tokenizer)
-        inherited = parent.spec.decoding.style if parent and inherits else None
+        inherited = parent.style(recipe, self._tokenizer) if parent else None
         has_others = any(source.style for source in recipe.sources)
         return recipe.data.style or inherited or (DEFAULT_STYLE if has_others else None)
 
@@ -348,28 +335,21 @@ class Preparation:
 
     def _backbone(self) -> BackboneSpec:
         features = self.recipe.features
-        wanted = {"backbone": features.backbone, "grid": features.grid, "pooled": features.pooled}
-        blocks, parent = features.trainable_blocks, self.parent and self.parent.spec
-        # The parent's own description needs no network, and keeps its commit and preprocessing.
-        inherited = feature_settings(parent).get("features", {}) if parent else {}
-        spec = parent.backbone if parent else None
-        if spec and spec.source and wanted.items() <= inherited.items():
-            whole = spec.model_copy(update={"cut": None})
-            return cut_before(whole, blocks) if blocks else whole
-        return resolve_backbone(str(features.backbone), features.grid, features.pooled, blocks)
+        if self.parent and (inherited := self.parent.backbone(features)):
+            return inherited
+        return resolve_backbone(
+            str(features.backbone), features.grid, features.pooled, features.trainable_blocks
+        )
 
     @property
     def _inherits_names(self) -> bool:
-        return bool(self.parent and self.parent.spec.familiar_names is not None)
+        return bool(self.parent and self.parent.uses_names)
 
     def _uses_names(self, backbone: BackboneSpec | None) -> bool:
         recipe, parent = self.recipe, self.parent
         can = bool(backbone and gives_image_vectors(backbone)) and self._tokenizer.mode == "words"
         if (wanted := recipe.text.names) is None:
-            wanted = self._inherits_names
-            if parent and wanted and not (can and parent.shares_language(recipe, self.dataset)):
-                note("The new model will not use names: they need English and a frozen backbone")
-                wanted = False
+            wanted = bool(parent and parent.keeps_names(recipe, self.dataset, can))
         if wanted and not can:
             raise ConfigError(
                 "text.names needs captions in words, and features.backbone=siglip2 with "

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 import numpy as np
 
 from keras_caption.data import Dataset, load_dataset
+from keras_caption.data.sidecars import sidecar_format
 from keras_caption.data.summary import announce
-from keras_caption.data.xmp_sidecars import is_xmp
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import (
     ConfigError,
@@ -30,7 +30,6 @@ from keras_caption.inference.backend import Backend
 from keras_caption.inference.image_batches import is_one_image
 from keras_caption.inference.onnx_backend import OnnxBackend, find_export
 from keras_caption.inference.options import Candidate, CaptionOptions, Postprocessing
-from keras_caption.inference.sidecar_writer import SidecarWriter, check_fits_sidecar
 from keras_caption.metrics import Scores
 from keras_caption.names.name_list import read_names
 from keras_caption.progress import warn
@@ -342,27 +341,23 @@ class Captioner:
         """
         if skip_existing and overwrite:
             raise ConfigError("Give skip_existing or overwrite, not both.")
-        check_fits_sidecar(is_xmp(extension), options.get("match"), options.get("n_best"))
+        sidecars = sidecar_format(extension)
+        sidecars.check_options(options.get("match"), options.get("n_best"))
         images: dict[Path, Path] = {}
         for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
             for image, relative in images_under(Path(path)).items():
                 images.setdefault(image, relative)
         if not images:
             raise DataError(f"There are no images in {paths!s:.200}.")
-        writer = SidecarWriter(
-            without_foreign(images),
-            is_xmp(extension),
-            extension,
-            _as_path(out),
-            overwrite,
-            skip_existing,
-        )
-        if writer.refusals:
-            raise StorageError(writer.refusals[0])
-        results = self.stream(list(writer.planned), **options) if writer.planned else ()
-        for image, found in zip(writer.planned, results, strict=True):
-            writer.write(image, _raise_if_error(found))
-        return list(writer.planned.values())
+        images = without_foreign(images)
+        planned, refusals = sidecars.plan(images, _as_path(out), overwrite, skip_existing)
+        if refusals:
+            raise StorageError(refusals[0])
+        results = self.stream(list(planned), **options) if planned else ()
+        for image, found in zip(planned, map(_raise_if_error, results), strict=True):
+            captions = [each.caption for each in found]
+            sidecars.write(image, planned[image], captions, found[0].names, overwrite)
+        return list(planned.values())
 
 
 def _copy(model: Any) -> "CaptionModel":

@@ -9,8 +9,9 @@ from keras_caption.backbones import BackboneSpec
 from keras_caption.features.cache import FeatureCache, View
 from keras_caption.files import cache_root
 from keras_caption.inference.matching import TEXT_BATCH_SIZE, Matcher
+from keras_caption.metrics.match import unit
 from keras_caption.names.name_list import Name
-from keras_caption.names.recognizer import name_vectors, unit
+from keras_caption.names.recognizer import name_vectors
 from keras_caption.progress import progress_bar
 
 
@@ -29,4 +30,4 @@ def own_vectors(
                 vectors = name_vectors([names[place] for place in batch], encode)
                 cache.append([keys[place] for place in batch], vectors)
                 bar.update(len(batch))
-    return unit(cache.read(keys).astype("float32"))
+    return unit(cache.read(keys)).astype("float32")

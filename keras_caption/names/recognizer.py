@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -58,13 +59,9 @@ def stored_vectors() -> dict[str, np.ndarray]:
 
 def name_vectors(names: Sequence[Name], encode: Callable[[list[str]], np.ndarray]) -> np.ndarray:
     """Return the names' unit vectors (N, C), given a function from texts to their vectors."""
-    vectors = unit(encode([prompt for name in names for prompt in name.prompts]))
-    return unit(vectors.reshape(len(names), -1, vectors.shape[-1]).sum(axis=1))
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    """Scale each row to length 1."""
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True), "float32")
+    vectors = keras.utils.normalize(encode([prompt for name in names for prompt in name.prompts]))
+    sums = vectors.reshape(len(names), -1, vectors.shape[-1]).sum(axis=1)
+    return np.asarray(keras.utils.normalize(sums), "float32")
 
 
 class Recognizer:

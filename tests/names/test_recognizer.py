@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from keras_caption.names.name_list import built_in_names, own_name
-from keras_caption.names.recognizer import NONE, Recognizer, stored_vectors, unit
+from keras_caption.names.recognizer import NONE, Recognizer, stored_vectors
 
 PLACES = {name.name: place for place, name in enumerate(built_in_names())}
 BEETLES = ["stag beetle", "ladybug", "weevil"]
@@ -69,5 +69,5 @@ def test_the_stored_vectors_belong_to_the_list():
     for name, kin in [("violin", "viola"), ("llama", "alpaca"), ("bar chart", "histogram")]:
         nearest = np.argsort(-stored["names"] @ stored["names"][PLACES[name]])[:6]
         assert PLACES[kin] in nearest
-    [[index, _]] = recognizer(unit(stored["blank"].mean(axis=0, keepdims=True))).indices.numpy()
+    [[index, _]] = recognizer(stored["blank"].mean(axis=0, keepdims=True)).indices.numpy()
     assert recognizer.names[index].name == "blank image"

@@ -2,6 +2,7 @@
 
 import json
 
+import keras
 import numpy as np
 import pytest
 
@@ -28,7 +29,7 @@ def photos(tmp_path_factory):
         use_tiny_siglip(patch, tmp_path_factory.mktemp("siglip"))
         paths = draw_pictures(tmp_path_factory.mktemp("photos"), "a.png", "b.png", "c.png")
         others = [example.path for example in kc.load_dataset("demo").split("train")[:12]]
-        vectors = recognizer.unit(
+        vectors = keras.utils.normalize(
             matching._vectors_of([*paths, *others], matching.Matcher()) * np.float32(1)
         )
         names = np.zeros((len(PLACES), ORACLE.width), "f4")

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 from keras_caption.data.annotations import Annotations, Place
@@ -41,6 +42,12 @@ def pair_sidecars(files: list[Path], extension: str | None) -> dict[Path, list[P
                     pairs[exact.get((file.parent, name, text.suffix), text)].append(file)
                     break
     return dict(pairs)
+
+
+def existing_sidecars(files: Collection[Path], extension: str | None) -> dict[Path, Path]:
+    """Map each image among `files` to the text file that training reads for it, if any."""
+    pairs = pair_sidecars(list(files), extension)
+    return {image: text for text, images in pairs.items() for image in images}
 
 
 def is_takeout_name(file: Path) -> bool:

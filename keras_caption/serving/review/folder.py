@@ -5,21 +5,17 @@ import functools
 import hashlib
 import os
 import posixpath
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_caption.checksums import sha256
+from keras_caption.checksums import Memo
 from keras_caption.data.file_names import clean_name
-from keras_caption.data.sidecars import existing_sidecars, sidecar_suffix
-from keras_caption.data.xmp_sidecars import is_xmp, read_sidecar
+from keras_caption.data.readers.sidecar import existing_sidecars
+from keras_caption.data.sidecars import SidecarFormat, sidecar_format
 from keras_caption.errors import ConfigError, DataError, StorageError, reported_as
-from keras_caption.folders import is_image_name, walk, warn_of_unsupported
+from keras_caption.folders import walk, warn_of_unsupported
 from keras_caption.progress import printable, warn
-from keras_caption.text_files import read_text
-
-MAX_SIDECAR_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -29,12 +25,10 @@ class Sidecar:
     Attributes:
         name: Relative to the folder, with forward slashes.
         stamp: As of the last scan. None if there was no such file.
-        is_shared: Whether it is named after another image too.
     """
 
     name: str
     stamp: str | None
-    is_shared: bool
 
 
 @dataclass(frozen=True)
@@ -77,9 +71,10 @@ class Folder:
         if not os.path.isdir(self.root):  # noqa: PTH112 - pathlib raises for a name too long
             raise DataError(f"There is no folder {given}.")
         self.images: dict[str, ImageFile] = {}
+        self._format = sidecar_format(sidecar_extension, encoding)
         self._stamps: dict[str, str] = {}
         self._texts: dict[str, tuple[str, str]] = {}
-        self._checksums: dict[tuple[str, str | None], str] = {}
+        self._checksum = Memo()
         self._spellings: dict[str, str | None] = {}
         self._warn_once = functools.cache(warn)
         self.scan()
@@ -93,8 +88,11 @@ class Folder:
         if not self._stamps:
             warn_of_unsupported(map(Path, stamps))
         self._stamps = stamps
-        sidecars = self.sidecars(self.extension).items()
-        images = (ImageFile(digest(name), name, stamps[name], text) for name, text in sidecars)
+        existing = _as_names(existing_sidecars(list(map(Path, stamps)), self.extension))
+        images = (
+            ImageFile(digest(name), name, stamps[name], Sidecar(text, stamps.get(text)))
+            for name, text in (self.targets(self._format) | existing).items()
+        )
         self.images = {image.id: image for image in images}
         self._spellings = {}
 
@@ -114,25 +112,13 @@ class Folder:
 
     def checksum(self, name: str) -> str | None:
         """Return the SHA-256 of a file's present content, or None if it cannot be read."""
-        key = name, self.stamp(name)
-        if key not in self._checksums:
-            with contextlib.suppress(OSError, StorageError):
-                self._checksums[key] = sha256(self.path(name))
-        return self._checksums.get(key)
+        with contextlib.suppress(OSError, StorageError):
+            return str(self._checksum(self.path(name)))
+        return None
 
-    def sidecars(self, extension: str | None) -> dict[str, Sidecar]:
-        """Map each image's name to the text file that `train` would read, or the one to write."""
-        suffix = ".xmp" if is_xmp(extension) else sidecar_suffix(extension)
-        existing = existing_sidecars(list(map(Path, self._stamps)), extension)
-        paired = {image.as_posix(): text.as_posix() for image, text in existing.items()}
-        stems = {name: name.rpartition(".")[0] for name in self._stamps if is_image_name(name)}
-        namesakes, uses = Counter(stems.values()), Counter(paired.values())
-        sidecars = {}
-        for name, stem in stems.items():
-            is_plain = namesakes[stem] == 1 and not is_xmp(extension)
-            text = paired.get(name) or f"{stem if is_plain else name}{suffix}"
-            sidecars[name] = Sidecar(text, self._stamps.get(text), uses[text] > 1)
-        return sidecars
+    def targets(self, sidecars: SidecarFormat) -> dict[str, str]:
+        """Map each image's name to that of the sidecar which a new caption goes in."""
+        return _as_names(sidecars.targets(list(map(Path, self._stamps))))
 
     def path(self, name: str) -> Path:
         """Return the place of a file or folder, which need not exist. Ask anew for each use.
@@ -165,11 +151,7 @@ class Folder:
         if not (stamp := self.stamp(name)):
             return None
         if self._texts.get(name, (None,))[0] != stamp:
-            if is_xmp((path := self.path(name)).suffix):
-                text = packet.description if (packet := read_sidecar(path)) else ""
-            else:
-                text = read_text(path, self.encoding, MAX_SIDECAR_BYTES)
-            self._texts[name] = stamp, text.strip()
+            self._texts[name] = stamp, self._format.read(self.path(name))
         return self._texts[name][1]
 
     def _spelling(self, path: str) -> str:
@@ -195,6 +177,10 @@ class Folder:
 def digest(*parts: object) -> str:
     """Return a short hash of any values."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+
+def _as_names(paths: Mapping[Path, Path]) -> dict[str, str]:
+    return {image.as_posix(): sidecar.as_posix() for image, sidecar in paths.items()}
 
 
 def _stamp(status: os.stat_result, exact: bool = False) -> str:

@@ -1,11 +1,11 @@
 """Plan and write a review's captions as sidecars, for the tools that need them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from keras_caption.data.sidecars import write_sidecar
-from keras_caption.data.xmp_sidecars import current_packet, is_xmp, sidecar_for, write_xmp
+from keras_caption.data.sidecars import sidecar_format
 from keras_caption.errors import CaptionError, StorageError
 from keras_caption.progress import printable
 from keras_caption.serving.review import reviewed_file
@@ -33,72 +33,41 @@ class Planned:
     refusals: list[str]
 
 
-class TextFiles:
-    """The images' text sidecars."""
+class _Files:
+    """A folder's sidecars in one format, as of its last scan."""
 
     def __init__(self, folder: Folder, extension: str | None) -> None:
-        self.folder, self.sidecars = folder, folder.sidecars(extension)
+        self.folder, self.format = folder, sidecar_format(extension, folder.encoding)
+        self.names = folder.targets(self.format)
+        self._uses = Counter(self.names.values())
 
-    def name(self, image: ImageFile) -> str:
-        return self.sidecars[image.name].name
-
-    def text(self, image: ImageFile) -> str | None:
-        """Return what would be replaced, or refuse a file that is shared or cannot be read."""
-        if (sidecar := self.sidecars[image.name]).is_shared:
-            raise StorageError(f"{sidecar.name} is named after two images.")
-        if sidecar.name == reviewed_file.NAME:
-            raise StorageError(f"{sidecar.name} is where the reviewed captions are kept.")
-        return self.folder.text(sidecar)
-
-    def check(self, image: ImageFile, text: str) -> None:
-        """Refuse a file that would be garbled when it is read like the folder's others."""
-        name, encoding = self.name(image), self.folder.encoding
-        if encoding and text.encode(errors="replace").decode(encoding, "replace") != text:
-            raise StorageError(f"{name} would be in UTF-8, and the others are in {encoding}.")
-
-    def write(self, image: ImageFile, text: str, names: Sequence[str]) -> None:
-        write_sidecar(self.folder.path(self.name(image)), [text], overwrite=True)
-
-
-class XmpFiles:
-    """The images' XMP sidecars, with the methods of `TextFiles`. Their text is the description."""
-
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
-
-    def name(self, image: ImageFile) -> str:
-        return image.name + sidecar_for(self.folder.root / image.name).suffix
-
-    def text(self, image: ImageFile) -> str | None:
-        return current_packet(*self._paths(image)).description or None
-
-    def check(self, image: ImageFile, text: str) -> None:
-        """XML holds any text."""
-
-    def write(self, image: ImageFile, text: str, names: Sequence[str]) -> None:
-        write_xmp(*self._paths(image), text, names, overwrite=True)
-
-    def _paths(self, image: ImageFile) -> tuple[Path, Path]:
-        return self.folder.path(image.name), self.folder.path(self.name(image))
+    def paths(self, image: ImageFile) -> tuple[Path, Path]:
+        """Return the image's path and its sidecar's, or refuse a sidecar with another use."""
+        if self._uses[name := self.names[image.name]] > 1:
+            raise StorageError(f"{name} is named after two images.")
+        if name == reviewed_file.NAME:
+            raise StorageError(f"{name} is where the reviewed captions are kept.")
+        return self.folder.path(image.name), self.folder.path(name)
 
 
 def planned(review: Review, extension: str | None) -> Planned:
     """List each missing or outdated sidecar, except those of skipped images."""
     plan = Planned([], [])
     with review.current():
-        files = _files(review.folder, extension)
+        files = _Files(review.folder, extension)
         cards = [(image, review.card(image)) for image in review.folder.images.values()]
     for image, card in cards:
         if not card.caption or card.status == "skipped":
             continue
         try:
-            if (before := files.text(image)) == card.caption:
+            path, sidecar = files.paths(image)
+            if (before := files.format.replaced(path, sidecar)) == card.caption:
                 continue
-            files.check(image, card.caption)
+            files.format.check_caption(sidecar, card.caption)
         except CaptionError as error:
             plan.refusals.append(str(error))
             continue
-        name, is_reviewed = printable(files.name(image)), card.status == "reviewed"
+        name, is_reviewed = printable(files.names[image.name]), card.status == "reviewed"
         writing = Writing(card.id, card.version, name, before, card.caption, is_reviewed)
         plan.writings.append(writing)
     return plan
@@ -106,23 +75,22 @@ def planned(review: Review, extension: str | None) -> Planned:
 
 def write(review: Review, extension: str | None, writings: Sequence[Writing]) -> list[str]:
     """Write those whose image and file are still as they were planned. Says why others failed."""
-    failures, files = [], _files(review.folder, extension)
+    failures = []
+    with review.current():
+        files = _Files(review.folder, extension)
     for writing in writings:
         try:
             with review.current():
                 image, card = review.unchanged(writing.id, writing.version)
-                if files.text(image) != writing.before:
-                    raise StorageError(f"{files.name(image)} has changed, and was kept.")
+                path, sidecar = files.paths(image)
+                if files.format.replaced(path, sidecar) != writing.before:
+                    raise StorageError(f"{files.names[image.name]} has changed, and was kept.")
                 text = reviewed_file.cleaned(writing.after)
-                files.write(image, text, _keywords(card, text))
+                files.format.write(path, sidecar, [text], _keywords(card, text), overwrite=True)
         except CaptionError as error:
             failures.append(str(error))
     review.rescan()
     return failures
-
-
-def _files(folder: Folder, extension: str | None) -> TextFiles | XmpFiles:
-    return XmpFiles(folder) if is_xmp(extension) else TextFiles(folder, extension)
 
 
 def _keywords(card: Card, text: str) -> list[str]:
