@@ -120,7 +120,7 @@ def test_saved_outputs_are_current_small_and_clean(name):
 
 # The notebooks that train from scratch have only their slow tests.
 @pytest.mark.parametrize(
-    ("name", "printed"), [(NAMES[0], "sample: "), (NAMES[3], "32 of 36 pictures")]
+    ("name", "printed"), [(NAMES[0], "sample: "), (NAMES[3], "32 of 36 images")]
 )
 def test_every_cell_runs_as_it_stands(name, printed, readers_folder, trained, capsys, monkeypatch):
     monkeypatch.setattr(registry, "_entries", dict(registry._entries))
