@@ -20,6 +20,7 @@ from keras_caption.decoding.settings import Decoding
 from keras_caption.experiments import preparation
 from keras_caption.inference import matching, model_file
 from keras_caption.inference.model_spec import ModelSpec
+from keras_caption.metrics.match import unit
 from keras_caption.names import recognizer
 from keras_caption.names.name_list import TOKENS, built_in_names
 from keras_caption.recipes.recipe import Recipe
@@ -119,7 +120,7 @@ def starter_with_names(readers_folder, monkeypatch):
         familiar_names=(),
     )
     spec.save(model_file.STARTER_MODEL, spec.build())
-    names = recognizer.unit(rng.normal(size=(len(built_in_names()), backbone.channels)))
+    names = unit(rng.normal(size=(len(built_in_names()), backbone.channels))).astype("float32")
     stored = {"names": names, "people": -names[:1], "blank": 0 * names[:1]}
     monkeypatch.setattr(recognizer, "stored_vectors", lambda: stored)
     Path("names.txt").write_text("whippet puppy\n")
