@@ -29,6 +29,8 @@ class LocalitySensitiveAttention(keras.layers.Layer):
         branches: Any of "identity", "1x1", and "3x3" (a 1x1 and then a 3x3 convolution).
         depthwise: Convolve each channel alone. The paper does not say whether it does.
         fused: Each M is a single 3x3 convolution, as `reparameterized` makes it.
+        single_channel: Convolve only the mean of the channels, as the authors' code does. A cell
+            then has one gate for all of them.
 
     Example:
         >>> grid = keras.random.normal((2, 7, 7, 16))
@@ -44,6 +46,7 @@ class LocalitySensitiveAttention(keras.layers.Layer):
         branches: Sequence[Branch] = ("identity", "1x1", "3x3"),
         depthwise: bool = False,
         fused: bool = False,
+        single_channel: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -54,22 +57,26 @@ class LocalitySensitiveAttention(keras.layers.Layer):
         self.branches = tuple(branches)
         self.depthwise = depthwise
         self.fused = fused
+        self.single_channel = single_channel
         self.input_spec = keras.InputSpec(ndim=4)
         self.first = self._convolution()
         self.second = self._convolution()
 
     def _convolution(self) -> keras.layers.Layer:
+        depthwise = self.depthwise or self.single_channel  # One channel has none to mix with.
         if self.fused:
-            return GridConvolution(3, self.depthwise, use_bias=True, dtype=self.dtype_policy)
-        return MultiScaleConvolution(self.branches, self.depthwise, dtype=self.dtype_policy)
+            return GridConvolution(3, depthwise, use_bias=True, dtype=self.dtype_policy)
+        return MultiScaleConvolution(self.branches, depthwise, dtype=self.dtype_policy)
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         self.channels = input_shape[-1]
-        self.first.build(input_shape)
-        self.second.build(input_shape)
+        convolved = (*input_shape[:-1], 1 if self.single_channel else self.channels)
+        self.first.build(convolved)
+        self.second.build(convolved)
 
     def call(self, grid: Tensor, training: bool = False) -> Tensor:
-        hidden = ops.relu(self.first(grid, training=training))
+        convolved = ops.mean(grid, axis=-1, keepdims=True) if self.single_channel else grid
+        hidden = ops.relu(self.first(convolved, training=training))
         return grid + grid * ops.sigmoid(self.second(hidden, training=training))
 
     def reparameterized(self) -> "LocalitySensitiveAttention":
@@ -92,6 +99,7 @@ class LocalitySensitiveAttention(keras.layers.Layer):
             "branches": list(self.branches),
             "depthwise": self.depthwise,
             "fused": self.fused,
+            "single_channel": self.single_channel,
         }
         return {**super().get_config(), **options}
 

@@ -35,7 +35,9 @@ def attend(
     heads, head_width = queries.shape[1], queries.shape[3]
     logits = ops.matmul(queries * head_width**-0.5, ops.swapaxes(keys, -1, -2))
     logits = ops.cast(logits, "float32")  # (G, heads, L, keys)
-    weights = ops.softmax(logits if bias is None else logits + ops.cast(bias, "float32"))
+    logits = logits if bias is None else logits + ops.cast(bias, "float32")
+    # Keras warns of a softmax over one key, which a 1x1 grid has on purpose.
+    weights = ops.ones_like(logits) if logits.shape[-1] == 1 else ops.softmax(logits)
     attended = ops.matmul(ops.cast(weights, values.dtype), values)  # (G, heads, L, head width)
     return ops.reshape(ops.swapaxes(attended, 1, 2), (-1, heads * head_width)), weights
 

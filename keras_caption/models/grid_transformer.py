@@ -75,6 +75,7 @@ class GridTransformer(CaptionModel):
         fusion_weight: The paper's lambda (Table 7).
         fusion_batch_norm: Batch norms in the MLP of "lsf" and "mlp".
         shift_distance: How far LSF shifts (Table 6).
+        lsa_single_channel: LSA convolves only the mean of the channels, as in the authors' code.
     """
 
     masks_regions = True
@@ -104,6 +105,7 @@ class GridTransformer(CaptionModel):
         fusion_weight: NonNegativeFloat = 0.2,
         fusion_batch_norm: bool = True,
         shift_distance: NonNegativeInt = 1,
+        lsa_single_channel: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(vocabulary_size, feature_shape, max_length, **kwargs)
@@ -134,7 +136,7 @@ class GridTransformer(CaptionModel):
         if is_grid and relative_positions:
             self.relative_bias = RelativePositionBias(self.layout[0], self.layout[1], heads)
         sizes = width, heads, hidden_width, dropout
-        gate = lsa_branches, lsa_depthwise, lsa_fused
+        gate = lsa_branches, lsa_depthwise, lsa_fused, lsa_single_channel
         self.encoder = [
             EncoderLayer(
                 *sizes, LocalitySensitiveAttention(*gate) if lsa else None, lsa_arrangement

@@ -53,7 +53,7 @@ def convolve(grid, kernel, depthwise=False):
     return total
 
 
-def lsa(layer, grid, branches=BRANCHES, depthwise=False, training=False):
+def lsa(layer, grid, branches=BRANCHES, depthwise=False, training=False, single_channel=False):
     """LSTNet's Equations 4, 8, 9 and 11."""
 
     def multi_scale(block, x):
@@ -67,7 +67,8 @@ def lsa(layer, grid, branches=BRANCHES, depthwise=False, training=False):
             total = total + batch_norm(branch.norm, result, training)
         return total
 
-    return grid + grid * sigmoid(multi_scale(layer.second, relu(multi_scale(layer.first, grid))))
+    x = grid.sum(axis=-1)[..., None] / grid.shape[-1] if single_channel else grid
+    return grid + grid * sigmoid(multi_scale(layer.second, relu(multi_scale(layer.first, x))))
 
 
 def spatial_shifts(low, middle, distance):

@@ -39,6 +39,15 @@ def test_fusion_leaves_two_convolutions_and_can_be_repeated(depthwise):
     assert_close(fused.reparameterized()(GRID), fused(GRID))
 
 
+@both_kinds
+def test_a_single_channel_gives_each_cell_one_gate(depthwise):
+    layer = built(depthwise=depthwise, single_channel=True)
+    expected = oracles.lsa(layer, GRID, single_channel=True)
+    assert_close(layer(GRID), expected)
+    assert_close(layer.reparameterized()(GRID), expected)
+    assert layer.reparameterized().count_params() == 2 * (9 + 1)
+
+
 def test_fusion_uses_the_epsilon_where_a_channel_has_no_variance():
     layer = built()
     norm = layer.first.branches[0].norm

@@ -87,6 +87,7 @@ def transformer_encoder(
     lsa_branches=oracles.BRANCHES,
     lsa_arrangement="after",
     lsa_depthwise=False,
+    lsa_single_channel=False,
     fusion="lsf",
     fusion_weight=0.2,
     shift_distance=1,
@@ -107,7 +108,8 @@ def transformer_encoder(
         if not lsa or here != lsa_arrangement:
             return cells
         grid = cells.reshape(1, *layout, width)
-        return oracles.lsa(layer.lsa, grid, lsa_branches, lsa_depthwise).reshape(-1, width)
+        form = {"depthwise": lsa_depthwise, "single_channel": lsa_single_channel}
+        return oracles.lsa(layer.lsa, grid, lsa_branches, **form).reshape(-1, width)
 
     x, grids = x.reshape(-1, width), []
     for layer in model.encoder:

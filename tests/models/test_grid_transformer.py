@@ -1,10 +1,11 @@
+import keras
 import numpy as np
 import pytest
 
 from keras_caption.errors import ConfigError
 from keras_caption.layers import LocalitySensitiveAttention
 from keras_caption.models import create_model
-from tests.layers.weights import assert_close, normal
+from tests.layers.weights import assert_close, named_weights, normal
 from tests.models import oracles
 from tests.models.helpers import (
     FEATURES,
@@ -29,8 +30,9 @@ def test_logits_and_attention_maps_equal_the_oracle(name, options):
     assert_close(maps["encoder"], among_cells.reshape(2, 3, 4, 3, 4))
 
 
-def test_tied_embeddings_and_depthwise_gates_equal_the_oracle_before_and_after_fusing():
-    options = {"tie_embeddings": True, "lsa_depthwise": True}
+@pytest.mark.parametrize("form", ["lsa_depthwise", "lsa_single_channel"])
+def test_tied_embeddings_and_light_gates_equal_the_oracle_before_and_after_fusing(form):
+    options = {"tie_embeddings": True, form: True}
     model = tiny_model("lstnet", **options)
     expected, _, _ = oracles.transformer(model, FEATURES, TOKENS, **options)
     fused = model.for_inference()
@@ -45,6 +47,27 @@ def test_each_kind_of_position_can_be_left_out(left_out):
     model = tiny_model("transformer", **{left_out: False})
     expected, _, _ = oracles.transformer(model, FEATURES, TOKENS, **PLAIN, **{left_out: False})
     assert_close(logits_of(model), expected)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_grid_of_one_cell_equals_the_oracle_and_draws_no_warning():
+    model, grid = tiny_model("lstnet", feature_shape=(3, 3, 5), pooled_grid=1), normal(2, 3, 3, 5)
+    expected, _, _ = oracles.transformer(model, grid, TOKENS, pooled_grid=1)
+    assert_close(logits_of(model, grid), expected)
+
+
+@pytest.mark.parametrize("options", [{"lsa": False}, {"fusion": "none"}, {}], ids=str)
+def test_a_seed_starts_the_plain_transformers_weights_alike_with_lsa_or_lsf(options):
+    """That is what pairs the seeds of a study."""
+
+    def start(**options):
+        keras.utils.set_random_seed(3)
+        return {path: w.numpy() for path, w in named_weights(fresh_model("lstnet", **options))}
+
+    whole, part = start(**options), start(**PLAIN)
+    assert part.keys() < whole.keys()
+    for path, weight in part.items():
+        np.testing.assert_array_equal(weight, whole[path], path)
 
 
 def test_the_plain_transformer_takes_regions_in_any_order():
