@@ -20,6 +20,7 @@ from keras_caption.experiments.run_folder import (
     check_same_recipe,
     fixed_settings,
 )
+from keras_caption.experiments.sources import DataReader
 from keras_caption.files import locked
 from keras_caption.progress import note, silence, warn
 from keras_caption.recipes.recipe import Recipe
@@ -50,7 +51,7 @@ class Sweep:
                 self.runs[name].append(run)
                 self.queue.append((name, recipe.model_copy(update={"seed": seed}), run))
         # New seeds and variants get the images and the split of the runs that are there.
-        self.precedent = next((run for *_, run in self.queue if run.is_started), None)
+        self.reader = DataReader(next((run for *_, run in self.queue if run.is_started), None))
 
     def check(self, split: str | None) -> None:
         """Raise now any error that would otherwise stop the sweep hours later."""
@@ -65,7 +66,7 @@ class Sweep:
         identities = {}
         for name, recipe in self.recipes.items():
             with prefixing_errors(f"Variant '{name}'"):
-                identities[name] = _checked_identity(recipe, split, self.precedent)
+                identities[name] = _checked_identity(recipe, split, self.reader)
             for first, identity in identities.items():
                 if not _is_same_data(identity, identities[name], self.recipes[first], recipe):
                     raise DataError(
@@ -79,7 +80,7 @@ class Sweep:
         planned = []
         for name, recipe in self.recipes.items():
             left = sum(not run.is_finished for run in self.runs[name])
-            planned.append((name, _prepared(recipe, self.precedent), left))
+            planned.append((name, _prepared(recipe, self.reader), left))
         return plan_of(planned)
 
     def train(self, callbacks: SweepCallbacks = ()) -> None:
@@ -100,7 +101,7 @@ class Sweep:
             try:
                 with prefixing_errors(f"Variant '{name}'"):
                     experiment = Experiment(recipe, callbacks=listed, out=run.path, resume=True)
-                    experiment._preparation.precedent = self.precedent
+                    experiment._preparation.reader = self.reader
                     experiment.run()
             except KeyboardInterrupt:
                 raise KeyboardInterrupt(f"Stopped. {label}. The same command continues.") from None
@@ -120,13 +121,13 @@ def _checked_callbacks(callbacks: CallbackList | None) -> CallbackList:
     return listed
 
 
-def _prepared(recipe: Recipe, precedent: Run | None) -> Preparation:
+def _prepared(recipe: Recipe, reader: DataReader) -> Preparation:
     preparation = Preparation(read_given(recipe, {}))
-    preparation.precedent = precedent
+    preparation.reader = reader
     return preparation
 
 
-def _checked_identity(recipe: Recipe, split: str | None, precedent: Run | None) -> dict[str, Any]:
+def _checked_identity(recipe: Recipe, split: str | None, reader: DataReader) -> dict[str, Any]:
     """Read the annotations and build the model, as a run would. Returns the data's identity."""
     if VERDICT_METRIC not in recipe.scoring.metrics:
         raise ConfigError(f"The verdict rests on {VERDICT_METRIC}, which scoring.metrics lacks.")
@@ -136,7 +137,7 @@ def _checked_identity(recipe: Recipe, split: str | None, precedent: Run | None) 
             "`compare` trains on one machine. Unset TF_CONFIG and leave runtime.strategy at auto, "
             "or `train` each run on the cluster and compare the finished runs."
         )
-    preparation = _prepared(recipe, precedent)
+    preparation = _prepared(recipe, reader)
     if split == "test" and not any(e.captions for e in preparation.dataset.split("test")):
         raise DataError(
             f"{preparation.dataset.name} has no captioned test images. Use --split val."

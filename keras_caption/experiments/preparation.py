@@ -23,7 +23,7 @@ from keras_caption.experiments.familiar_names import familiar_names
 from keras_caption.experiments.fine_tuning import Parent
 from keras_caption.experiments.overrides import Overrides, spec_for_instance
 from keras_caption.experiments.run_folder import BY_CONTENT, Run
-from keras_caption.experiments.sources import captioned, dataset_of, training_examples
+from keras_caption.experiments.sources import DataReader, captioned, training_examples
 from keras_caption.experiments.word_vectors import start_embeddings
 from keras_caption.features import FeatureStore, ImportedFeatures
 from keras_caption.features.extraction import extract_features
@@ -70,7 +70,7 @@ class Preparation:
         parent: The saved model to fine-tune, if any.
         base_recipe: The recipe, before fine-tuning adjusts it to the data.
         overrides: The Python objects that replace parts of the recipe. Set them before any use.
-        precedent: The run whose images and split to keep: by default `resumed`. Likewise.
+        reader: Reads the data: by default with the images and split of `resumed`. Likewise.
         word_vector_coverage: How many words `text.embeddings` has, once a model is built.
     """
 
@@ -85,7 +85,7 @@ class Preparation:
             inherited = self.parent.settings()
             given = given._replace(values=given.values | {"init_from": self.parent.name})
         self.base_recipe = resolve_recipe(given, merged(inherited, saved))
-        self.overrides, self.precedent = Overrides(), resumed
+        self.overrides, self.reader = Overrides(), DataReader(resumed)
         self.word_vector_coverage: dict[str, int] | None = None
         self._given, self._saved, self._holds_out = given, saved, True
         self._resumed = resumed
@@ -96,7 +96,7 @@ class Preparation:
     @cached_property
     def dataset(self) -> Dataset:
         """The recipe's `data`, within `data.limit`."""
-        return subset(self._whole_dataset, self.base_recipe.data.limit, self._by_name)
+        return subset(self._whole_dataset, self.base_recipe.data.limit, self.reader.by_name)
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -113,12 +113,10 @@ class Preparation:
         """The training examples with their tokenized captions: of `data`, then of each source."""
         main = Source(source=self.dataset.name), self._tokenized(self._training_examples)
         need_images = not self.recipe.features.file
-        dataset = self.dataset if self._by_name else self._whole_dataset
+        by_name = self.reader.by_name
+        dataset = self.dataset if by_name else self._whole_dataset
         return [main] + [
-            (
-                source,
-                self._tokenized(training_examples(source, dataset, need_images, self._by_name)),
-            )
+            (source, self._tokenized(training_examples(source, dataset, need_images, by_name)))
             for source in self.recipe.sources
         ]
 
@@ -239,7 +237,7 @@ class Preparation:
 
     def identity(self, with_features: bool = False) -> dict[str, Any]:
         """Return what a resumed run must find unchanged, wherever its files now lie."""
-        identity = self.dataset.identity() | ({} if self._by_name else BY_CONTENT)
+        identity = self.dataset.identity() | ({} if self.reader.by_name else BY_CONTENT)
         for number, (_, examples) in enumerate(self.training[1:]):
             identity[f"sources.{number} checksum"] = annotations_checksum(examples)
         if with_features:
@@ -259,16 +257,9 @@ class Preparation:
         return whole
 
     @cached_property
-    def _by_name(self) -> bool:
-        return bool(self.precedent and self.precedent.selects_by_name)
-
-    @cached_property
     def _whole_dataset(self) -> Dataset:
-        recipe, given = self.base_recipe, self.overrides.dataset
-        dataset = dataset_of(recipe.data, not recipe.features.file, given, self._by_name)
-        if self.precedent and dataset.split_by_content:
-            return self.precedent.with_saved_split(dataset)
-        return dataset
+        recipe = self.base_recipe
+        return self.reader.read(recipe.data, not recipe.features.file, self.overrides.dataset)
 
     def _trained_on(self) -> set[bytes]:
         own = fingerprints_of([example.path for example in self._training_of(is_text=False)])

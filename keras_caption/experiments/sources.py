@@ -14,6 +14,7 @@ from keras_caption.data.options import limit_of, sample, subset
 from keras_caption.data.readers import is_json
 from keras_caption.data.summary import announce
 from keras_caption.errors import ConfigError, DataError
+from keras_caption.experiments.run_folder import Run
 from keras_caption.progress import note
 from keras_caption.recipes.recipe import IN_MEMORY, Data, Source
 from keras_caption.text import tokenize
@@ -21,6 +22,32 @@ from keras_caption.text.markers import without_markers
 from keras_caption.text_files import read_text
 
 TEXT_SPLIT = "text"
+
+
+class DataReader:
+    """Reads a recipe's `data`, once for all the runs that share this reader.
+
+    Args:
+        precedent: The run whose images and split to keep.
+    """
+
+    def __init__(self, precedent: Run | None) -> None:
+        self.precedent = precedent
+        self._read: dict[tuple[str, bool], Dataset] = {}
+
+    @property
+    def by_name(self) -> bool:
+        return bool(self.precedent and self.precedent.selects_by_name)
+
+    def read(self, data: Data, need_images: bool, given: Dataset | None) -> Dataset:
+        """Return the `dataset_of` these arguments, with the precedent's split."""
+        key = data.model_dump_json(exclude={"limit"}), need_images
+        if key not in self._read:
+            dataset = dataset_of(data, need_images, given, self.by_name)
+            if self.precedent and dataset.split_by_content:
+                dataset = self.precedent.with_saved_split(dataset)
+            self._read[key] = dataset
+        return self._read[key]
 
 
 def dataset_of(

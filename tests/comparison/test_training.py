@@ -13,6 +13,7 @@ from keras_caption.cli import main
 from keras_caption.comparison import sweep
 from keras_caption.comparison.study import STUDIES, find_study, read_study
 from keras_caption.errors import ConfigError, StorageError
+from keras_caption.experiments import sources
 from keras_caption.models import registry
 from keras_caption.recipes.resolving import list_recipes
 
@@ -191,3 +192,10 @@ def test_every_study_that_needs_no_download_runs(name):
     assert [variant["name"] for variant in variants] == list(read_study(find_study(name)).variants)
     assert all(variant["scores"]["CIDEr"] for variant in variants)
     assert comparison.report_path.is_file()
+
+
+def test_a_sweep_reads_its_data_once(monkeypatch):
+    reads, read = [], sources.read_source
+    monkeypatch.setattr(sources, "read_source", lambda *given: reads.append(given) or read(*given))
+    result = kc.compare("study.yaml", settings=TINY, out="out")
+    assert (len(result.runs), len(reads)) == (2, 1)

@@ -11,6 +11,7 @@ import pytest
 import keras_caption as kc
 from keras_caption.errors import CaptionError
 from keras_caption.experiments.run_folder import Run
+from keras_caption.experiments.sources import DataReader
 from keras_caption.progress import CaptionWarning
 from tests import tiny
 from tests.photographs import album, save
@@ -110,7 +111,7 @@ def released(photos):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Run, "selects_by_name", True)
         experiment = tiny.experiment(photos.with_name("old"), LIMITED, data=photos)
-        experiment._preparation.precedent = Run(photos.with_name("old"))
+        experiment._preparation.reader = DataReader(Run(photos.with_name("old")))
         return experiment.run()
 
 
