@@ -172,7 +172,9 @@ class Updater:
             penalty = self._penalty()
         loss, logit_gradients = weighted_cross_entropy(logits, words, weights, self.label_smoothing)
         upstream = list(map(self.optimizer.scale_loss, [logit_gradients, tf.constant(1.0)]))
-        gradients = tape.gradient([logits, penalty], self.model.trainable_weights, upstream, "zero")
+        # TensorFlow cannot make zeros for an unused Keras variable, only for the one inside it.
+        variables = [weight.value for weight in self.model.trainable_weights]
+        gradients = tape.gradient([logits, penalty], variables, upstream, "zero")
         accuracy = weighted_accuracy(logits, words, weights)
         return list(map(tf.convert_to_tensor, gradients)), tf.stack([loss, accuracy])
 

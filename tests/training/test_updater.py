@@ -89,6 +89,19 @@ def test_guessing_the_unknown_token_is_not_accuracy():
     assert weighted_accuracy(tf.one_hot(words, 5), words, 1.0) == 1
 
 
+def test_a_weight_that_the_loss_does_not_use_stays_as_it_is():
+    """With one cell, attention has nothing to choose, so its position bias is unused."""
+    model = create_model("transformer", 8, (3, 3, 4), 6, pooled_grid=1, **SMALL["transformer"])
+    optimizer = keras.optimizers.SGD(1.0)
+    optimizer.build(model.trainable_weights)
+    updater = Updater(model, optimizer, Devices(Runtime(xla=False)), (2, 2, 6))
+    unused, used = model.relative_bias.projection.kernel, model.word_bias
+    before = unused.numpy(), used.numpy()
+    updater.update([[updater.pack(FEATURES, TARGETS, WEIGHTS)]], [0])
+    assert np.array_equal(unused.numpy(), before[0])
+    assert not np.array_equal(used.numpy(), before[1])
+
+
 def test_no_advantage_is_no_gradient():
     assert not descent(updater_of(), np.zeros((2, 2))).any()
 
