@@ -33,7 +33,7 @@ from keras_caption.experiments.run_folder import Run
 from keras_caption.files import is_read_only, locked, read_only
 from keras_caption.progress import note, remembering, verbosity, warn
 from keras_caption.recipes.recipe import Scoring, Text
-from keras_caption.recipes.resolving import changes_from, dotted_keys, merged
+from keras_caption.recipes.resolving import changes_from, dotted_keys, merged, read_given
 from keras_caption.settings import validated
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ if TYPE_CHECKING:
 
 
 Subject = str | Path | Run
+TRAINING_SECTIONS = ("architecture", "augmentation", "cross_entropy", "scst")
 
 
 def compare(
@@ -154,10 +155,23 @@ def _compare_study(
             variant: [outcome_of_run(run, split) for run in seeds]
             for variant, seeds in sweep.runs.items()
         }
-        configs = {values.get("config", study.config) for values in study.variants.values()}
-        recipe = " and ".join(sorted(Path(config or "default").stem for config in configs))
+        recipe = _recipe_name(study, changes)
         summary = judge(study.title, variants, study.baseline, study.published, recipe)
         return write_comparison(folder, summary, sweep.runs)
+
+
+def _recipe_name(study: Study, changes: Mapping[str, Any]) -> str:
+    """Name the recipe with any changes to its training, so that a short run is not taken for it."""
+    configs = {values.get("config", study.config) for values in study.variants.values()}
+    name = " and ".join(sorted(Path(config or "default").stem for config in configs))
+    given, stated = merged(merged({}, study.shared), changes), read_given(study.config, {}).values
+    changed = [
+        f"{section}.{key}={value}"
+        for section in TRAINING_SECTIONS
+        for key, value in given.get(section, {}).items()
+        if (key, value) not in stated.get(section, {}).items()
+    ]
+    return f"{name}, with {', '.join(changed)}" if changed else name
 
 
 def _compare_finished(

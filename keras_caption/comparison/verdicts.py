@@ -149,9 +149,9 @@ def _fit_differences(variants: Variants, baseline: str | None) -> Iterator[dict[
 def _setup(outcomes: Sequence[Outcome], recipe: str | None) -> str:
     """Say what the variants were trained with, for the caption of every table."""
     features = " and ".join(sorted({each.features for each in outcomes if each.features}))
-    limits = " or ".join(f"{n:,}" for n in sorted({e.train_limit or 0 for e in outcomes}) if n)
+    sizes = sorted({each.inputs.get("train images", 0) for each in outcomes} - {0})
     parts = {"Recipe": recipe, "Features": features, "Data": outcomes[0].summary["data"]}
-    parts["Training images"] = limits and f"at most {limits}"
+    parts["Training images"] = " or ".join(f"{size:,}" for size in sizes)
     caveats = dict.fromkeys(filter(None, (split_caveat(outcome.summary) for outcome in outcomes)))
     return " ".join([*(f"{key}: {value}." for key, value in parts.items() if value), *caveats])
 

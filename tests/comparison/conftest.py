@@ -64,7 +64,11 @@ def make_run(dataset):
         )
         run.write(
             "inputs.json",
-            {"train checksum": inputs.get("train"), "features": inputs.get("features")},
+            {
+                "train checksum": inputs.get("train"),
+                "train images": inputs.get("train_images", 100),
+                "features": inputs.get("features"),
+            },
         )
         run.write("details.json", {split: result.details() for split, result in scored.items()})
         epoch = {"stage": "cross_entropy", "epoch": 1, "loss": 2.0, "accuracy": 40.0}

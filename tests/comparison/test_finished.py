@@ -330,7 +330,10 @@ def test_bleu_is_tested_by_a_bootstrap_of_the_corpus_score(make_run):
 def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run):
     limited = {"data.limit": 60, "features.backbone": "resnet50"}
     runs = {
-        name: [make_run(f"{name}/{seed}", name, seed, settings=limited) for seed in range(3)]
+        name: [
+            make_run(f"{name}/{seed}", name, seed, settings=limited, train_images=60)
+            for seed in range(3)
+        ]
         for name in ("transformer", "lstnet")
     }
     losses = {"transformer": [2.50, 2.62, 2.41], "lstnet": [2.40, 2.51, 2.32]}
@@ -350,5 +353,5 @@ def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run)
     folder = write_comparison(Path("out"), summary, runs).path
     for name in ("comparison.md", "comparison.tex", "comparison.csv", "report.html"):
         text = (folder / name).read_text("utf-8")
-        for shown in ("134.8", "2.51", "paper-coco", "resnet50", "at most 60"):
+        for shown in ("134.8", "2.51", "paper-coco", "resnet50", "Training images: 60"):
             assert shown in text, (name, shown)

@@ -32,6 +32,8 @@ TABLES = {
     "merge-figures-2-3": (3, {"placement"}, {}),
     "lstnet-flickr8k": (2, {"lsa", "fusion"}, {}),
     "lstnet-coco6k": (4, {"lsa", "fusion"}, {}),
+    "lstnet-coco48k": (5, {"lsa", "fusion", "pooled_grid"}, {"lsa": True, "fusion": "lsf"}),
+    "lstnet-forms": (3, {"lsa_depthwise", "lsa_single_channel"}, {"lsa": True}),
     "merge-flickr8k": (3, {"placement"}, {}),
 }
 

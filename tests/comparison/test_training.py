@@ -194,8 +194,12 @@ def test_every_study_that_needs_no_download_runs(name):
     assert comparison.report_path.is_file()
 
 
-def test_a_sweep_reads_its_data_once(monkeypatch):
+def test_a_sweep_reads_its_data_once_and_names_what_was_changed(monkeypatch):
     reads, read = [], sources.read_source
     monkeypatch.setattr(sources, "read_source", lambda *given: reads.append(given) or read(*given))
     result = kc.compare("study.yaml", settings=TINY, out="out")
     assert (len(result.runs), len(reads)) == (2, 1)
+    assert result.summary["setup"].startswith(
+        "Recipe: default, with cross_entropy.epochs=1, cross_entropy.batch_size=8, scst.epochs=0. "
+        "Features: patches. Data: demo. Training images: 8."
+    )
