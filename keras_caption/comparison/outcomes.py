@@ -175,6 +175,8 @@ def _identity(source: Path) -> str:
     run = Run(source)
     incidental = dict.fromkeys(("seed", "data", "scoring", "runtime"), True)
     recipe = run.recipe.model_dump(mode="json", exclude={**incidental, "features": {"file"}})
+    # An option that is off is as good as absent, as it is in runs from before it existed.
+    recipe["architecture"] = {k: v for k, v in recipe["architecture"].items() if v is not False}
     limit = limit_of(run.recipe.data.limit, "train")
     return json.dumps([recipe, limit, run.read("inputs.json").get("features")], sort_keys=True)
 

@@ -40,6 +40,7 @@ from keras_caption.inference.model_file import (
 )
 from keras_caption.inference.model_spec import ModelSpec
 from keras_caption.inference.options import CaptionOptions
+from keras_caption.models import model_entry
 from keras_caption.progress import note, silence, warn
 from keras_caption.recipes.recipe import Features, Recipe, Text
 from keras_caption.recipes.resolving import merged
@@ -209,7 +210,9 @@ class Parent:
         """Refuse a model that cannot take the parent's weights."""
 
         def essentials(spec: ModelSpec) -> dict[str, object]:
-            options = {k: v for k, v in spec.architecture.items() if k not in FREE_TO_CHANGE}
+            # With the defaults of any options that are newer than the file, as loading has them.
+            architecture = model_entry(spec.name).resolve(spec.architecture)
+            options = {k: v for k, v in architecture.items() if k not in FREE_TO_CHANGE}
             backbone = spec.backbone
             if self.spec.trainable_blocks:
                 options["features.trainable_blocks"] = spec.trainable_blocks

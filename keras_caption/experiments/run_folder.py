@@ -311,6 +311,8 @@ def _checksum(content: bytes) -> str:
 def check_same_recipe(run: Run, recipe: Recipe) -> None:
     """Refuse to resume with other settings than the run began with."""
     before, now = fixed_settings(run.recipe), fixed_settings(recipe)
+    # An option that the model has gained since then was off.
+    before |= {key: False for key in now.keys() - before.keys() if key.startswith("architecture.")}
     if not run.is_finished:
         # Its weights' checksum is compared instead, so a local copy can stand in for the hub.
         before["features.backbone"] = now["features.backbone"]

@@ -9,6 +9,7 @@ import pytest
 
 import keras_caption as kc
 from keras_caption.backbones import load_backbone, resolve_backbone
+from keras_caption.comparison.outcomes import group_sources
 from keras_caption.features import extraction
 from keras_caption.images import load_image
 from keras_caption.inference.model_file import load_model
@@ -63,6 +64,19 @@ def test_the_commands_that_started_runs_find_them_under_newer_defaults():
     with pytest.warns(CaptionWarning, match="'lstnet' keeps the values that study was started"):
         comparison = kc.compare(models=["lstnet"], seeds=1, out="study", **same)
     assert comparison.runs["lstnet"][0].metrics == kc.Run("lstnet").metrics
+
+
+def test_an_option_that_is_newer_than_a_run_counts_as_off():
+    newer = {"architecture.lsa_single_channel": True}
+    with pytest.raises(kc.CaptionError, match="lsa_single_channel was False and is now True"):
+        kc.Experiment(out="lstnet", resume=True, settings=newer).run()
+    with pytest.raises(kc.CaptionError, match="lsa_single_channel: False, not True"):
+        kc.Experiment(data="data", init_from="lstnet/model.keras", settings=newer).create_model()
+
+    today = kc.Run(shutil.copytree("lstnet", "today"))
+    architecture = today.recipe.architecture | {"lsa_single_channel": False}
+    today.write_recipe(today.recipe.model_copy(update={"seed": 1, "architecture": architecture}))
+    assert list(group_sources(["lstnet", "today"])) == ["lstnet"]
 
 
 def test_cached_features_are_found_and_right(monkeypatch):

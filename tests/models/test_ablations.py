@@ -47,7 +47,6 @@ def test_two_builds_of_one_variant_agree_so_a_difference_means_something():
     assert largest_gap(first, second) == 0
 
 
-@pytest.mark.filterwarnings("ignore:You are using a softmax")
 @pytest.mark.parametrize(
     "table", [pytest.param(name, marks=[pytest.mark.slow] * (name in SWEEPS)) for name in TABLES]
 )
