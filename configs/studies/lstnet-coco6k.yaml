@@ -1,6 +1,7 @@
 # LSTNet's Tables 8, 11 and 12 on 6,461 of COCO's photographs: do LSA and LSF help?
 # Run it in a clone, with COCO's train2014, val2014 and annotations unpacked in coco/.
-# The twelve runs take about 110 minutes on one Zen 3 core. The scores are in docs/papers.md.
+# The twelve runs take about 110 minutes on one Zen 3 core. They are too few to detect the
+# paper's gain, for which there is lstnet-coco48k.
 title: "COCO: the Transformer with neither LSA nor LSF, with each, and with both"
 baseline: neither
 shared:

@@ -1,5 +1,5 @@
 # Do LSA and LSF help on Flickr8k? `transformer` against `lstnet`, on ResNet-50
-# LSA and LSF are Locality-Sensitive Attention and Fusion. The scores are in docs/papers.md.
+# LSA and LSF are Locality-Sensitive Attention and Fusion.
 # The six runs take 37 minutes on one Zen 5 core in bfloat16.
 title: "Flickr8k: the Transformer with and without LSA and LSF"
 baseline: transformer
