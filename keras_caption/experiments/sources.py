@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from keras_caption.data import DataOptions, Dataset, Example
@@ -35,7 +36,7 @@ class DataReader:
         self.precedent = precedent
         self._read: dict[tuple[str, bool], Dataset] = {}
 
-    @property
+    @cached_property
     def by_name(self) -> bool:
         return bool(self.precedent and self.precedent.selects_by_name)
 
