@@ -19,6 +19,8 @@ from keras_caption.experiments.run_folder import Run
 from keras_caption.inference.evaluation import evaluate_predictions
 from keras_caption.progress import warn
 from keras_caption.recipes.resolving import list_recipes
+from keras_caption.reports.curves import History
+from keras_caption.reports.tables import FIT_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Outcome:
         inputs: A run's `inputs.json`. Empty for a results file.
         train_limit: The most training images that a run's `data.limit` allowed.
         features: The name of a run's backbone or feature file.
-        epoch: Its best epoch of cross-entropy, as a row of `history.csv`.
+        fit: Its lowest losses and highest accuracies in cross-entropy, by column of `history.csv`.
     """
 
     source: Path
@@ -43,7 +45,7 @@ class Outcome:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     train_limit: int | None = None
     features: str | None = None
-    epoch: Mapping[str, Any] = field(default_factory=dict)
+    fit: Mapping[str, float | None] = field(default_factory=dict)
 
 
 def has_scores(run: Run, split: str) -> bool:
@@ -66,16 +68,18 @@ def outcome_of_run(run: Run, split: str) -> Outcome:
     summary.setdefault("limited", not summary["official_splits"] and isinstance(limit, int))
     inputs = run.read("inputs.json")
     features = PureWindowsPath(run.recipe.features.file or str(run.recipe.features.backbone)).name
-    facts = limit_of(limit, "train"), features, _best_cross_entropy(run)
+    facts = limit_of(limit, "train"), features, _best_fit(run)
     return Outcome(run.path, summary, images, metrics, inputs, *facts)
 
 
-def _best_cross_entropy(run: Run) -> Mapping[str, Any]:
-    """Return the epoch that was kept or, if SCST followed, the one with the best CIDEr."""
-    if (best := run.metrics["best"])["stage"] == "cross_entropy":
-        return dict(best)
-    rows = [row for row in run.history if row["stage"] == "cross_entropy"]
-    return max(rows, key=lambda row: row["val_cider"] or 0, default={})
+def _best_fit(run: Run) -> dict[str, float | None]:
+    """Take each measure's own best epoch: the kept one varies with the noise of CIDEr."""
+    history = History(run.history, run.metrics["best"])
+    fit = {}
+    for column in FIT_COLUMNS:
+        values = (row[column] for row in history.points(column) if row["stage"] == "cross_entropy")
+        fit[column] = (min if column.endswith("loss") else max)(values, default=None)
+    return fit
 
 
 def outcome_of_file(

@@ -128,7 +128,7 @@ def _union(groups: Iterable[Iterable[str]]) -> list[str]:
 
 def _fit(seeds: Sequence[Outcome]) -> dict[str, Any]:
     """Return the loss and word accuracy, each with half the width of its interval over seeds."""
-    fit = {column: _spread([seed.epoch.get(column) for seed in seeds]) for column in FIT_COLUMNS}
+    fit = {column: _spread([seed.fit.get(column) for seed in seeds]) for column in FIT_COLUMNS}
     return {
         column: spread and spread | {"margin": seed_margin(spread["values"], CONFIDENCE)}
         for column, spread in fit.items()
@@ -137,9 +137,9 @@ def _fit(seeds: Sequence[Outcome]) -> dict[str, Any]:
 
 def _fit_differences(variants: Variants, baseline: str | None) -> Iterator[dict[str, Any]]:
     for column in FIT_COLUMNS:
-        if all(seed.epoch.get(column) is not None for seeds in variants.values() for seed in seeds):
+        if all(seed.fit.get(column) is not None for seeds in variants.values() for seed in seeds):
             runs = {
-                name: {seed.training["seed"]: seed.epoch[column] for seed in seeds}
+                name: {seed.training["seed"]: seed.fit[column] for seed in seeds}
                 for name, seeds in variants.items()
             }
             for pair in compare_seeds(runs, CONFIDENCE, baseline, column.endswith("loss")):

@@ -92,7 +92,7 @@ def tables(summary: Summary, costs_apart: bool = False) -> Iterator[tuple[str, s
     if any(variant.get("published") for variant in variants):
         about_scores += " In brackets: as published, with the paper's own data and features."
     about_fit = (
-        "Loss and word accuracy (%) in the best epoch of cross-entropy: mean ± half of its "
+        "Each run's lowest loss and highest word accuracy (%) in cross-entropy: mean ± half of its "
         f"{summary['confidence']:.0%} interval over seeds. Losses are comparable only between "
         "variants with the same vocabulary."
     )

@@ -327,6 +327,20 @@ def test_bleu_is_tested_by_a_bootstrap_of_the_corpus_score(make_run):
     assert 0.02 < expected < 0.5 and tests["BLEU-2"]["statistic"] is None
 
 
+def test_loss_and_accuracy_do_not_depend_on_the_epoch_that_cider_kept(pair):
+    columns = ("stage", "epoch", "loss", "accuracy", "val_loss", "val_accuracy", "val_cider")
+    epochs = [
+        ("cross_entropy", 1, 3.0, 30.0, 3.2, 29.0, 50.0),
+        ("cross_entropy", 2, 2.5, 35.0, 3.1, 31.0, 40.0),
+        ("cross_entropy", 3, 2.0, 40.0, 3.3, 32.0, 45.0),
+        ("scst", 1, -0.1, None, 3.0, 33.0, 48.0),
+    ]
+    pair[0].write_history([dict(zip(columns, epoch, strict=True)) for epoch in epochs])
+    fit = kc.compare(pair).summary["variants"][0]["fit"]
+    means = {column: spread["mean"] for column, spread in fit.items()}
+    assert means == {"loss": 2.0, "accuracy": 40.0, "val_loss": 3.1, "val_accuracy": 32.0}
+
+
 def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run):
     limited = {"data.limit": 60, "features.backbone": "resnet50"}
     runs = {
@@ -339,9 +353,7 @@ def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run)
     losses = {"transformer": [2.50, 2.62, 2.41], "lstnet": [2.40, 2.51, 2.32]}
     for name, seeds in runs.items():
         for run, loss in zip(seeds, losses[name], strict=True):
-            run.write(
-                "metrics.json", run.metrics | {"best": run.metrics["best"] | {"val_loss": loss}}
-            )
+            run.write_history([run.history[0] | {"val_loss": loss}])
     variants = {name: [outcome_of_run(run, "test") for run in runs[name]] for name in runs}
     published = {"transformer": {"CIDEr": 131.3}, "lstnet": {"CIDEr": 134.8}}
     summary = judge("Both", variants, None, published, "paper-coco")
