@@ -45,7 +45,7 @@ class Outcome:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     train_limit: int | None = None
     features: str | None = None
-    fit: Mapping[str, float | None] = field(default_factory=dict)
+    fit: Mapping[str, float] = field(default_factory=dict)
 
 
 def has_scores(run: Run, split: str) -> bool:
@@ -72,13 +72,14 @@ def outcome_of_run(run: Run, split: str) -> Outcome:
     return Outcome(run.path, summary, images, metrics, inputs, *facts)
 
 
-def _best_fit(run: Run) -> dict[str, float | None]:
+def _best_fit(run: Run) -> dict[str, float]:
     """Take each measure's own best epoch: the kept one varies with the noise of CIDEr."""
     history = History(run.history, run.metrics["best"])
     fit = {}
     for column in FIT_COLUMNS:
-        values = (row[column] for row in history.points(column) if row["stage"] == "cross_entropy")
-        fit[column] = (min if column.endswith("loss") else max)(values, default=None)
+        rows = (row for row in history.points(column) if row["stage"] == "cross_entropy")
+        if values := [row[column] for row in rows]:
+            fit[column] = min(values) if column.endswith("loss") else max(values)
     return fit
 
 

@@ -137,7 +137,7 @@ def _fit(seeds: Sequence[Outcome]) -> dict[str, Any]:
 
 def _fit_differences(variants: Variants, baseline: str | None) -> Iterator[dict[str, Any]]:
     for column in FIT_COLUMNS:
-        if all(seed.fit.get(column) is not None for seeds in variants.values() for seed in seeds):
+        if all(column in seed.fit for seeds in variants.values() for seed in seeds):
             runs = {
                 name: {seed.training["seed"]: seed.fit[column] for seed in seeds}
                 for name, seeds in variants.items()
