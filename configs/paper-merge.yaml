@@ -1,7 +1,7 @@
 # The merge paper's setup on Flickr8k
 # The paper gives the backbone, the optimizer and the vocabulary. The widths are those of public
 # merge models. The epochs, batch size and greedy search are our choice.
-# It takes 90 minutes on two Zen 3 cores, after extraction. Its scores are in docs/papers.md.
+# It takes 36 minutes on two Zen 3 cores, after extraction. Its scores are in docs/papers.md.
 extends: null
 model: merge-attn-after
 data: flickr8k
@@ -17,7 +17,7 @@ text:
   min_count: 1
   max_length: 40
 cross_entropy:
-  epochs: 20
+  epochs: 8  # Of 20, the one with the lowest validation loss.
   batch_size: 20
   optimizer: rmsprop
   learning_rate: 1e-3
