@@ -40,6 +40,7 @@ class Recurrence:
             self.codes = ops.cast(
                 ops.equal(owners[:, None], ops.arange(ops.shape(images)[0])), dtype
             )
+        self.input_kernel = kernel
         self.kernel = ops.concatenate([kernel, recurrent_kernel])
 
     def start(self, rows: Tensor) -> LSTMState:
@@ -48,26 +49,31 @@ class Recurrence:
 
     def step(self, inputs: Tensor, state: LSTMState) -> LSTMState:
         """Advance the first rows, as many as `inputs` has."""
-        if self.codes is None:
-            gates = ops.matmul(ops.concatenate([inputs, state[0]], -1), self.kernel) + self.bias
-        else:
-            codes = self.codes[: ops.shape(inputs)[0]]
-            gates = ops.matmul(ops.concatenate([codes, inputs, state[0]], -1), self.kernel)
-        input_gate, forget_gate, candidate, output_gate = ops.split(gates, 4, axis=-1)
-        cell = ops.sigmoid(input_gate) * ops.tanh(candidate) + ops.sigmoid(forget_gate) * state[1]
-        return ops.sigmoid(output_gate) * ops.tanh(cell), cell
+        return self._advance([inputs, state[0]], self.kernel, state[1])
 
     def run(self, steps: Sequence[Tensor]) -> list[Tensor]:
         """Return the outputs for sequences sorted longest first.
 
         `steps[j]` has a row for each sequence that reaches step j, so none runs past its end.
         """
-        outputs, state = [], self.start(ops.shape(steps[0])[0])
-        for inputs in steps:
+        # The first step has the most rows, and its state is zero, so it skips the recurrent kernel.
+        state = self._advance([steps[0]], self.input_kernel, 0)
+        outputs = [state[0]]
+        for inputs in steps[1:]:
             rows = ops.shape(inputs)[0]
             state = self.step(inputs, (first_rows(state[0], rows), first_rows(state[1], rows)))
             outputs.append(state[0])
         return outputs
+
+    def _advance(self, parts: list[Tensor], kernel: Tensor, cell: Tensor) -> LSTMState:
+        if self.codes is None:
+            gates = ops.matmul(ops.concatenate(parts, -1), kernel) + self.bias
+        else:
+            codes = self.codes[: ops.shape(parts[0])[0]]
+            gates = ops.matmul(ops.concatenate([codes, *parts], -1), kernel)
+        input_gate, forget_gate, candidate, output_gate = ops.split(gates, 4, axis=-1)
+        cell = ops.sigmoid(input_gate) * ops.tanh(candidate) + ops.sigmoid(forget_gate) * cell
+        return ops.sigmoid(output_gate) * ops.tanh(cell), cell
 
 
 def first_rows(matrix: Tensor, count: Tensor) -> Tensor:
