@@ -76,10 +76,10 @@ def _best_fit(run: Run) -> dict[str, float]:
     """Take each measure's own best epoch: the kept one varies with the noise of CIDEr."""
     history = History(run.history, run.metrics["best"])
     fit = {}
-    for column in FIT_COLUMNS:
+    for column, measure in FIT_COLUMNS.items():
         rows = (row for row in history.points(column) if row["stage"] == "cross_entropy")
         if values := [row[column] for row in rows]:
-            fit[column] = min(values) if column.endswith("loss") else max(values)
+            fit[column] = min(values) if measure.lower_is_better else max(values)
     return fit
 
 

@@ -136,13 +136,13 @@ def _fit(seeds: Sequence[Outcome]) -> dict[str, Any]:
 
 
 def _fit_differences(variants: Variants, baseline: str | None) -> Iterator[dict[str, Any]]:
-    for column in FIT_COLUMNS:
+    for column, measure in FIT_COLUMNS.items():
         if all(column in seed.fit for seeds in variants.values() for seed in seeds):
             runs = {
                 name: {seed.training["seed"]: seed.fit[column] for seed in seeds}
                 for name, seeds in variants.items()
             }
-            for pair in compare_seeds(runs, CONFIDENCE, baseline, column.endswith("loss")):
+            for pair in compare_seeds(runs, CONFIDENCE, baseline, measure.lower_is_better):
                 yield dataclasses.asdict(pair) | {"metric": column}
 
 

@@ -4,20 +4,28 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from keras_caption.progress import CONTROLS, spreadsheet_cell
 
 Summary = Mapping[str, Any]
 Row = dict[str, str]  # Cells by heading.
 Table = list[list[str]]  # The first row is the heading.
+
+
+class FitMeasure(NamedTuple):
+    heading: str
+    digits: int
+    lower_is_better: bool
+
+
 MISSING = "n/a"
-# By column of `history.csv`: its heading, and its decimals.
+# By column of `history.csv`.
 FIT_COLUMNS = {
-    "loss": ("Training loss", 3),
-    "accuracy": ("Training accuracy", 2),
-    "val_loss": ("Validation loss", 3),
-    "val_accuracy": ("Validation accuracy", 2),
+    "loss": FitMeasure("Training loss", 3, lower_is_better=True),
+    "accuracy": FitMeasure("Training accuracy", 2, lower_is_better=False),
+    "val_loss": FitMeasure("Validation loss", 3, lower_is_better=True),
+    "val_accuracy": FitMeasure("Validation accuracy", 2, lower_is_better=False),
 }
 DIFFERENCE_HEADINGS = {
     "mean": "difference",
@@ -180,15 +188,15 @@ def _fit(variants: Sequence[Summary]) -> list[Row]:
 
     return [
         {"Variant": variant["name"]}
-        | {name: cell(variant["fit"][key], digits) for key, (name, digits) in FIT_COLUMNS.items()}
+        | {fit.heading: cell(variant["fit"][key], fit.digits) for key, fit in FIT_COLUMNS.items()}
         for variant in variants
         if any(variant.get("fit", {}).values())
     ]
 
 
 def _fit_difference(pair: Summary) -> Row:
-    name, digits = FIT_COLUMNS[pair["metric"]]
-    return {"Measure": name} | _difference(pair, digits)
+    measure = FIT_COLUMNS[pair["metric"]]
+    return {"Measure": measure.heading} | _difference(pair, measure.digits)
 
 
 def _costs(variant: Summary) -> Row:
