@@ -18,6 +18,7 @@ from keras_caption.errors import ConfigError, DataError, StorageError, suggestio
 from keras_caption.experiments.run_folder import Run
 from keras_caption.inference.evaluation import evaluate_predictions
 from keras_caption.progress import warn
+from keras_caption.recipes.recipe import Recipe
 from keras_caption.recipes.resolving import list_recipes
 from keras_caption.reports.curves import History
 from keras_caption.reports.tables import FIT_COLUMNS
@@ -36,6 +37,7 @@ class Outcome:
         train_limit: The most training images that a run's `data.limit` allowed.
         features: The name of a run's backbone or feature file.
         fit: Its lowest losses and highest accuracies in cross-entropy, by column of `history.csv`.
+        vocabulary: A key that is equal for runs whose vocabularies were made in the same way.
     """
 
     source: Path
@@ -46,6 +48,7 @@ class Outcome:
     train_limit: int | None = None
     features: str | None = None
     fit: Mapping[str, float] = field(default_factory=dict)
+    vocabulary: str | None = None
 
 
 def has_scores(run: Run, split: str) -> bool:
@@ -68,7 +71,7 @@ def outcome_of_run(run: Run, split: str) -> Outcome:
     summary.setdefault("limited", not summary["official_splits"] and isinstance(limit, int))
     inputs = run.read("inputs.json")
     features = PureWindowsPath(run.recipe.features.file or str(run.recipe.features.backbone)).name
-    facts = limit_of(limit, "train"), features, _best_fit(run)
+    facts = limit_of(limit, "train"), features, _best_fit(run), _vocabulary(run.recipe, inputs)
     return Outcome(run.path, summary, images, metrics, inputs, *facts)
 
 
@@ -81,6 +84,12 @@ def _best_fit(run: Run) -> dict[str, float]:
         if values := [row[column] for row in rows]:
             fit[column] = min(values) if measure.lower_is_better else max(values)
     return fit
+
+
+def _vocabulary(recipe: Recipe, inputs: Mapping[str, Any]) -> str:
+    captions = {k: v for k, v in inputs.items() if k.startswith(("train checksum", "sources."))}
+    text = recipe.text.model_dump(exclude={"embeddings"})
+    return json.dumps([captions, text, recipe.init_from], sort_keys=True)
 
 
 def outcome_of_file(

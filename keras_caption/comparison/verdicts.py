@@ -48,6 +48,7 @@ def judge(
     for pair in differences:
         if pair["variant"] in collapsed and pair["baseline"] in collapsed:
             pair.update(low=None, high=None, verdict="cannot tell", detectable=None)
+    fit = list(_fit_differences(variants, baseline)) if _share_vocabulary(outcomes) else []
     return {
         "format_version": FORMAT_VERSION,
         "title": title,
@@ -68,8 +69,8 @@ def judge(
         "collapsed": collapsed,
         "differences": differences,
         "t_tests": list(paired_tests(variants, pairs, metrics)),
-        "fit_differences": list(_fit_differences(variants, baseline)),
-        "conclusion": " ".join(_conclusion(variants, differences, collapsed)),
+        "fit_differences": fit,
+        "conclusion": " ".join([*_conclusion(variants, differences, collapsed), *_on_loss(fit)]),
         "notes": list(dict.fromkeys(_notes(variants, outcomes))),
     }
 
@@ -135,6 +136,10 @@ def _fit(seeds: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
+def _share_vocabulary(outcomes: Sequence[Outcome]) -> bool:
+    return len({outcome.vocabulary for outcome in outcomes if outcome.vocabulary}) <= 1
+
+
 def _fit_differences(variants: Variants, baseline: str | None) -> Iterator[dict[str, Any]]:
     for column, measure in FIT_COLUMNS.items():
         if all(column in seed.fit for seeds in variants.values() for seed in seeds):
@@ -170,13 +175,7 @@ def _conclusion(
         yield "There is one variant only, so there is no difference to test."
     elif not differences:
         yield f"Cannot tell: the verdict rests on {VERDICT_METRIC}, which is unavailable."
-    if found := [
-        f"'{pair['variant']}' is {pair['verdict']} than '{pair['baseline']}' "
-        f"by {abs(pair['mean']):.1f}"
-        for pair in differences
-        if pair["verdict"] in ("better", "worse")
-    ]:
-        yield f"On {VERDICT_METRIC}, {'; '.join(found)}."
+    yield from _findings(differences, VERDICT_METRIC, digits=1)
     verdicts = [
         pair["verdict"] if {pair["variant"], pair["baseline"]} - {*collapsed} else "collapsed"
         for pair in differences
@@ -192,6 +191,23 @@ def _conclusion(
             f"This comparison cannot tell which is better{_share(count, verdicts)}: with one seed, "
             "a gap may be the luck of that seed. Use three or more."
         )
+
+
+def _on_loss(fit_differences: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    """Add the held-out loss, which is less noisy and so can show what the scores do not."""
+    measure = FIT_COLUMNS["val_loss"]
+    pairs = [pair for pair in fit_differences if pair["metric"] == "val_loss"]
+    return _findings(pairs, measure.heading.lower(), measure.digits)
+
+
+def _findings(pairs: Sequence[Mapping[str, Any]], measure: str, digits: int) -> Iterator[str]:
+    if found := [
+        f"'{pair['variant']}' is {pair['verdict']} than '{pair['baseline']}' "
+        f"by {abs(pair['mean']):.{digits}f}"
+        for pair in pairs
+        if pair["verdict"] in ("better", "worse")
+    ]:
+        yield f"On {measure}, {'; '.join(found)}."
 
 
 def _detectable(pairs: Sequence[Mapping[str, Any]]) -> str:
@@ -223,6 +239,8 @@ def _notes(variants: Variants, outcomes: Sequence[Outcome]) -> Iterator[str]:
         yield "The variants use different features, so a gap may be the backbone's."
     if len({run.inputs.get("train checksum") for run in runs}) > 1:
         yield "The variants train on different images (data.limit), so a gap may be the data's."
+    if not _share_vocabulary(runs):
+        yield "The variants may differ in vocabulary, so their loss and accuracy are not tested."
     if len({run.summary["decoding"] for run in runs}) > 1:
         yield "The variants decode differently, so a gap may be the search's."
     if len({run.training["device"] for run in runs}) > 1:

@@ -5,10 +5,15 @@ import re
 import unicodedata
 
 from keras_caption.progress import CONTROLS
-from keras_caption.reports.tables import Summary, Table, tables
+from keras_caption.reports.tables import WORD_COLUMNS, Summary, Table, tables
 
 COLUMN_CHARACTERS = 50  # About as many as one of two columns holds in small type.
 MAX_LABEL_PART = 40
+# Sets box 0, shrunk if it is wider than the text and the document has graphicx.
+_FITTED = (
+    r"\ifdim\wd0>\linewidth\ifdefined\resizebox\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi"
+    r"\usebox0"
+)
 _GREEK = (
     "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
     "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
@@ -62,25 +67,34 @@ def as_latex(summary: Summary) -> str:
 
 
 def _float(table: Table, caption: str, label: str) -> str:
-    columns = list(zip(*table, strict=True))
+    heading, *rows = table
+    if heading[0] == "Measure":  # As subheadings, since the column would not fit on the page.
+        heading, groups = heading[1:], itertools.groupby(rows, lambda row: row[0])
+        parts = {name: [row[1:] for row in group] for name, group in groups}
+    else:
+        parts = {"": rows}
+    columns = zip(heading, *itertools.chain.from_iterable(parts.values()), strict=True)
     is_wide = sum(max(map(len, column)) + 1 for column in columns) > COLUMN_CHARACTERS
     environment = "table*" if is_wide else "table"
-    alignment = "".join(
-        "l" if name in ("Variant", "Against", "Verdict", "Measure") else "r" for name in table[0]
-    )
-    heading, *rows = (" & ".join(map(_text, row)) + r" \\" for row in table)
+    alignment = "".join("l" if name in WORD_COLUMNS else "r" for name in heading)
     lines = [
         rf"\begin{{{environment}}}",
         r"\centering\small",
         rf"\caption{{{_text(caption)}}}",
         rf"\label{{{label}}}",
         r"\smallskip\setlength{\tabcolsep}{4pt}",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        *(r"\hline", heading, r"\hline", *rows, r"\hline"),
-        r"\end{tabular}",
-        rf"\end{{{environment}}}",
+        rf"\sbox0{{\begin{{tabular}}{{{alignment}}}",
+        *(r"\hline", _row(heading), r"\hline"),
     ]
-    return "\n".join(lines) + "\n"
+    for name, part in parts.items():
+        if name:
+            lines.append(rf"\emph{{{_text(name)}}}{' & ' * (len(heading) - 1)}\\")
+        lines += [*map(_row, part), r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}}", _FITTED, rf"\end{{{environment}}}", ""])
+
+
+def _row(cells: list[str]) -> str:
+    return " & ".join(map(_text, cells)) + r" \\"
 
 
 def _text(cell: str) -> str:

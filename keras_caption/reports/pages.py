@@ -24,6 +24,7 @@ from keras_caption.reports.curves import (
 )
 from keras_caption.reports.gallery import Card, Detail, choose_gallery
 from keras_caption.reports.tables import (
+    WORD_COLUMNS,
     duration,
     published_difference,
     split_caveat,
@@ -147,6 +148,7 @@ def comparison_page(
         comparison=comparison,
         metrics=means,
         tables={name: (caption, table) for name, caption, table in tables(comparison)},
+        word_columns=WORD_COLUMNS,
         published=[published_difference(comparison, pair) for pair in differences],
         differences=differences,
         reach=max(ends, default=1),  # How far from 0 an axis must go to hold every interval.

@@ -20,6 +20,7 @@ class FitMeasure(NamedTuple):
 
 
 MISSING = "n/a"
+WORD_COLUMNS = ("Variant", "Against", "Verdict")  # Aligned left, unlike numbers.
 # By column of `history.csv`.
 FIT_COLUMNS = {
     "loss": FitMeasure("Training loss", 3, lower_is_better=True),

@@ -341,6 +341,22 @@ def test_loss_and_accuracy_do_not_depend_on_the_epoch_that_cider_kept(pair):
     assert means == {"loss": 2.0, "accuracy": 40.0, "val_loss": 3.1, "val_accuracy": 32.0}
 
 
+@pytest.mark.parametrize(
+    ("change", "is_tested"),
+    [
+        ({"settings": {"architecture.dropout": 0.3}}, True),
+        ({"settings": {"text.min_count": 50}}, False),
+        ({"settings": {"data.limit.train": 30}, "train": "fewer captions"}, False),
+    ],
+)
+def test_losses_are_tested_only_over_one_vocabulary(make_run, change, is_tested):
+    runs = [make_run(f"a/{seed}", seed=seed) for seed in range(2)]
+    runs += [make_run(f"b/{seed}", seed=seed, **change) for seed in range(2)]
+    summary = kc.compare(runs).summary
+    assert bool(summary["fit_differences"]) == is_tested
+    assert any("vocabulary" in note for note in summary["notes"]) != is_tested
+
+
 def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run):
     limited = {"data.limit": 60, "features.backbone": "resnet50"}
     runs = {
@@ -362,6 +378,10 @@ def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run)
     interval = stats.ttest_rel(losses["lstnet"], losses["transformer"]).confidence_interval()
     assert (pair["low"], pair["high"]) == pytest.approx(tuple(interval))
     assert pair["verdict"] == "better"
+    assert (
+        "On validation loss, 'lstnet' is better than 'transformer' by 0.100."
+        in (summary["conclusion"])
+    )
     folder = write_comparison(Path("out"), summary, runs).path
     for name in ("comparison.md", "comparison.tex", "comparison.csv", "report.html"):
         text = (folder / name).read_text("utf-8")

@@ -3,6 +3,7 @@ import io
 import re
 import shutil
 import subprocess
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -22,17 +23,17 @@ needs_tex = pytest.mark.skipif(
     not (shutil.which("pdflatex") and shutil.which("pdftotext")),
     reason="needs texlive-latex-base and poppler-utils",
 )
-PAPER = r"""\documentclass[twocolumn]{article}
-\textwidth=6.75in \columnsep=0.25in
-\begin{document} %s \listoftables \input{tables} \end{document}
-"""
+TWO_COLUMNS = r"\documentclass[twocolumn]{article} \textwidth=6.75in \columnsep=0.25in"
+ONE_COLUMN = r"\documentclass{article} \usepackage{graphicx}"
+PAPER = r"%s \begin{document} %s \listoftables \input{tables} \end{document}"
 
 
-def compiled(tables):
-    """The log and the text of a two-column paper that refers to each table."""
+def compiled(tables, preamble=TWO_COLUMNS):
+    """The log and the text of a paper that refers to each table."""
     Path("tables.tex").write_text(tables, encoding="utf-8")
     labels = re.findall(r"\\label(\{.*\})", tables)
-    Path("paper.tex").write_text(PAPER % " ".join(rf"See Table \ref{label}." for label in labels))
+    references = " ".join(rf"See Table \ref{label}." for label in labels)
+    Path("paper.tex").write_text(PAPER % (preamble, references))
     for _ in range(2):  # The second pass reads the captions and labels that the first one wrote.
         command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
         done = subprocess.run(command, capture_output=True, errors="replace")
@@ -104,6 +105,20 @@ def test_latex_with_every_metric_fits_a_two_column_page(with_spice):
     log, text = compiled(tables)
     assert "Overfull" not in log
     assert "Table 1: LSA or not. Scores on the test split" in text
+
+
+@needs_tex
+@pytest.mark.parametrize("preamble", [TWO_COLUMNS, ONE_COLUMN], ids=["two columns", "one"])
+def test_latex_of_the_merge_study_fits_the_page(make_run, preamble):
+    variants = {
+        name: [outcome_of_run(make_run(f"{name}/{n}", name, n), "test") for n in range(3)]
+        for name in ("no attention", "attention before", "attention after")
+    }
+    for number, outcome in enumerate(chain.from_iterable(variants.values())):
+        outcome.fit.update({key: value + number % 4 for key, value in outcome.fit.items()})
+    log, text = compiled(as_latex(judge("Merge", variants, None)), preamble)
+    assert "Overfull" not in log
+    assert "Validation loss attention before no attention +0.333" in text
 
 
 def test_spice_categories_have_p_values_in_every_format(with_spice):
