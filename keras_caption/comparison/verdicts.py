@@ -16,6 +16,7 @@ from keras_caption.metrics.significance import (
     seed_margin,
     variant_pairs,
 )
+from keras_caption.reports.caveats import merged_warnings
 from keras_caption.reports.tables import FIT_COLUMNS, split_caveat
 
 FORMAT_VERSION = 1
@@ -251,7 +252,4 @@ def _notes(variants: Variants, outcomes: Sequence[Outcome]) -> Iterator[str]:
     warned = {
         name: _union(seed.summary["warnings"] for seed in seeds) for name, seeds in variants.items()
     }
-    for name, warnings in warned.items():
-        for warning in warnings:
-            is_general = all(warning in others for others in warned.values())
-            yield warning if is_general else f"In '{name}': {warning}"
+    yield from merged_warnings(warned)

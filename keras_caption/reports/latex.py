@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from keras_caption.progress import CONTROLS
+from keras_caption.reports.caveats import merged_warnings
 from keras_caption.reports.tables import WORD_COLUMNS, Summary, Table, tables
 
 COLUMN_CHARACTERS = 50  # About as many as one of two columns holds in small type.
@@ -51,11 +52,8 @@ def as_latex(summary: Summary) -> str:
     """Return floats to `\\input`, each with a caption and a label. They need no package."""
     # With the data's name, so that one paper can hold the same study on two data sets.
     prefix = f"tab:{_slug(summary['title'])}:{_slug(summary['data'])}"
-    warnings = "".join(
-        f" In {variant['name']}: {warning}"
-        for variant in summary["variants"]
-        for warning in variant.get("warnings", ())
-    )
+    warned = {variant["name"]: variant.get("warnings", ()) for variant in summary["variants"]}
+    warnings = "".join(f" {warning}" for warning in merged_warnings(warned))
     return "\n".join(
         _float(
             table,
