@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from keras_caption.comparison.study import STUDIES, find_study, prefixing_errors
@@ -34,10 +34,8 @@ class Outcome:
         images: By id, the entries of `Evaluation.details()`.
         training: A run's `metrics.json`. Empty for a results file.
         inputs: A run's `inputs.json`. Empty for a results file.
-        train_limit: The most training images that a run's `data.limit` allowed.
-        features: The name of a run's backbone or feature file.
+        recipe: A run's recipe.
         fit: Its lowest losses and highest accuracies in cross-entropy, by column of `history.csv`.
-        vocabulary: A key that is equal for runs whose vocabularies were made in the same way.
     """
 
     source: Path
@@ -45,10 +43,24 @@ class Outcome:
     images: Mapping[str, Mapping[str, Any]]
     training: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, Any] = field(default_factory=dict)
-    train_limit: int | None = None
-    features: str | None = None
+    recipe: Recipe | None = None
     fit: Mapping[str, float] = field(default_factory=dict)
-    vocabulary: str | None = None
+
+    @property
+    def train_limit(self) -> int | None:
+        """The most training images that a run's `data.limit` allowed."""
+        return limit_of(self.recipe.data.limit, "train") if self.recipe else None
+
+    @property
+    def vocabulary(self) -> str | None:
+        """A key that is equal for runs whose vocabularies were made in the same way."""
+        if not self.recipe:
+            return None
+        sums = {
+            k: v for k, v in self.inputs.items() if k.startswith(("train checksum", "sources."))
+        }
+        text = self.recipe.text.model_dump(exclude={"embeddings"})
+        return json.dumps([sums, text, self.recipe.init_from], sort_keys=True)
 
 
 def has_scores(run: Run, split: str) -> bool:
@@ -70,9 +82,7 @@ def outcome_of_run(run: Run, split: str) -> Outcome:
     # Early runs of format 1 recorded a subset as a split that is not official.
     summary.setdefault("limited", not summary["official_splits"] and isinstance(limit, int))
     inputs = run.read("inputs.json")
-    features = PureWindowsPath(run.recipe.features.file or str(run.recipe.features.backbone)).name
-    facts = limit_of(limit, "train"), features, _best_fit(run), _vocabulary(run.recipe, inputs)
-    return Outcome(run.path, summary, images, metrics, inputs, *facts)
+    return Outcome(run.path, summary, images, metrics, inputs, run.recipe, _best_fit(run))
 
 
 def _best_fit(run: Run) -> dict[str, float]:
@@ -84,12 +94,6 @@ def _best_fit(run: Run) -> dict[str, float]:
         if values := [row[column] for row in rows]:
             fit[column] = min(values) if measure.lower_is_better else max(values)
     return fit
-
-
-def _vocabulary(recipe: Recipe, inputs: Mapping[str, Any]) -> str:
-    captions = {k: v for k, v in inputs.items() if k.startswith(("train checksum", "sources."))}
-    text = recipe.text.model_dump(exclude={"embeddings"})
-    return json.dumps([captions, text, recipe.init_from], sort_keys=True)
 
 
 def outcome_of_file(

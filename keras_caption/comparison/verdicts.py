@@ -4,6 +4,7 @@ import dataclasses
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
+from pathlib import PureWindowsPath
 from typing import Any
 
 from keras_caption.comparison.outcomes import Outcome, check_comparable
@@ -49,7 +50,7 @@ def judge(
     for pair in differences:
         if pair["variant"] in collapsed and pair["baseline"] in collapsed:
             pair.update(low=None, high=None, verdict="cannot tell", detectable=None)
-    fit = list(_fit_differences(variants, baseline)) if _share_vocabulary(outcomes) else []
+    fit = list(_fit_differences(variants, baseline))
     return {
         "format_version": FORMAT_VERSION,
         "title": title,
@@ -137,13 +138,20 @@ def _fit(seeds: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def _share_vocabulary(outcomes: Sequence[Outcome]) -> bool:
-    return len({outcome.vocabulary for outcome in outcomes if outcome.vocabulary}) <= 1
+def _incomparable_fit(outcomes: Sequence[Outcome]) -> tuple[set[str], str | None]:
+    """Return the measures of fit that do not mean the same in every run, and a note on why."""
+    if len({each.vocabulary for each in outcomes if each.recipe}) > 1:
+        return {*FIT_COLUMNS}, "Vocabularies may differ, so loss and accuracy are not tested."
+    if len({each.recipe.cross_entropy.label_smoothing for each in outcomes if each.recipe}) > 1:
+        return {"loss"}, "Label smoothing differs, so the training loss is not tested."
+    return set(), None
 
 
 def _fit_differences(variants: Variants, baseline: str | None) -> Iterator[dict[str, Any]]:
+    outcomes = list(chain.from_iterable(variants.values()))
+    incomparable, _ = _incomparable_fit(outcomes)
     for column, measure in FIT_COLUMNS.items():
-        if all(column in seed.fit for seeds in variants.values() for seed in seeds):
+        if column not in incomparable and all(column in each.fit for each in outcomes):
             runs = {
                 name: {seed.training["seed"]: seed.fit[column] for seed in seeds}
                 for name, seeds in variants.items()
@@ -154,12 +162,18 @@ def _fit_differences(variants: Variants, baseline: str | None) -> Iterator[dict[
 
 def _setup(outcomes: Sequence[Outcome], recipe: str | None) -> str:
     """Say what the variants were trained with, for the caption of every table."""
-    features = " and ".join(sorted({each.features for each in outcomes if each.features}))
+    recipes = [each.recipe for each in outcomes if each.recipe]
+    features = _last_names(each.features.file or each.features.backbone for each in recipes)
     sizes = sorted({each.inputs.get("train images", 0) for each in outcomes} - {0})
     parts = {"Recipe": recipe, "Features": features, "Data": outcomes[0].summary["data"]}
+    parts["Split lists"] = _last_names(each.data.split_lists for each in recipes)
     parts["Training images"] = " or ".join(f"{size:,}" for size in sizes)
     caveats = dict.fromkeys(filter(None, (split_caveat(outcome.summary) for outcome in outcomes)))
     return " ".join([*(f"{key}: {value}." for key, value in parts.items() if value), *caveats])
+
+
+def _last_names(paths: Iterable[object]) -> str:
+    return " and ".join(sorted({PureWindowsPath(str(path)).name for path in paths if path}))
 
 
 def _conclusion(
@@ -240,8 +254,8 @@ def _notes(variants: Variants, outcomes: Sequence[Outcome]) -> Iterator[str]:
         yield "The variants use different features, so a gap may be the backbone's."
     if len({run.inputs.get("train checksum") for run in runs}) > 1:
         yield "The variants train on different images (data.limit), so a gap may be the data's."
-    if not _share_vocabulary(runs):
-        yield "The variants may differ in vocabulary, so their loss and accuracy are not tested."
+    if why := _incomparable_fit(runs)[1]:
+        yield why
     if len({run.summary["decoding"] for run in runs}) > 1:
         yield "The variants decode differently, so a gap may be the search's."
     if len({run.training["device"] for run in runs}) > 1:

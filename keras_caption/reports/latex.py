@@ -8,7 +8,7 @@ from keras_caption.progress import CONTROLS
 from keras_caption.reports.caveats import merged_warnings
 from keras_caption.reports.tables import WORD_COLUMNS, Summary, Table, tables
 
-COLUMN_CHARACTERS = 50  # About as many as one of two columns holds in small type.
+COLUMN_DIGITS = 50  # About as many as one of two columns holds in small type.
 MAX_LABEL_PART = 40
 # Sets box 0, shrunk if it is wider than the text and the document has graphicx.
 _FITTED = (
@@ -72,7 +72,7 @@ def _float(table: Table, caption: str, label: str) -> str:
     else:
         parts = {"": rows}
     columns = zip(heading, *itertools.chain.from_iterable(parts.values()), strict=True)
-    is_wide = sum(max(map(len, column)) + 1 for column in columns) > COLUMN_CHARACTERS
+    is_wide = sum(max(map(_width, column)) for column in columns) > COLUMN_DIGITS
     environment = "table*" if is_wide else "table"
     alignment = "".join("l" if name in WORD_COLUMNS else "r" for name in heading)
     lines = [
@@ -89,6 +89,11 @@ def _float(table: Table, caption: str, label: str) -> str:
             lines.append(rf"\emph{{{_text(name)}}}{' & ' * (len(heading) - 1)}\\")
         lines += [*map(_row, part), r"\hline"]
     return "\n".join([*lines, r"\end{tabular}}", _FITTED, rf"\end{{{environment}}}", ""])
+
+
+def _width(cell: str) -> float:
+    """Estimate a cell's width with its padding, in digits. Capitals and signs are wider."""
+    return len(cell) + 0.6 * len(re.findall("[A-Z±+-]", cell)) + 2
 
 
 def _row(cells: list[str]) -> str:

@@ -342,23 +342,24 @@ def test_loss_and_accuracy_do_not_depend_on_the_epoch_that_cider_kept(pair):
 
 
 @pytest.mark.parametrize(
-    ("change", "is_tested"),
+    ("settings", "checksum", "tested"),
     [
-        ({"settings": {"architecture.dropout": 0.3}}, True),
-        ({"settings": {"text.min_count": 50}}, False),
-        ({"settings": {"data.limit.train": 30}, "train": "fewer captions"}, False),
+        ({"architecture.dropout": 0.3}, None, ["loss", "accuracy", "val_loss", "val_accuracy"]),
+        ({"cross_entropy.label_smoothing": 0.3}, None, ["accuracy", "val_loss", "val_accuracy"]),
+        ({"text.min_count": 50}, None, []),
+        ({"data.limit.train": 30}, "fewer captions", []),
     ],
 )
-def test_losses_are_tested_only_over_one_vocabulary(make_run, change, is_tested):
+def test_losses_are_tested_only_where_they_mean_the_same(make_run, settings, checksum, tested):
     runs = [make_run(f"a/{seed}", seed=seed) for seed in range(2)]
-    runs += [make_run(f"b/{seed}", seed=seed, **change) for seed in range(2)]
+    runs += [make_run(f"b/{n}", seed=n, settings=settings, train=checksum) for n in range(2)]
     summary = kc.compare(runs).summary
-    assert bool(summary["fit_differences"]) == is_tested
-    assert any("vocabulary" in note for note in summary["notes"]) != is_tested
+    assert [pair["metric"] for pair in summary["fit_differences"]] == tested
+    assert any("not tested" in note for note in summary["notes"]) == (len(tested) < 4)
 
 
 def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run):
-    limited = {"data.limit": 60, "features.backbone": "resnet50"}
+    limited = {"data.limit": 60, "features.backbone": "resnet50", "data.split_lists": "/a/coco6k"}
     runs = {
         name: [
             make_run(f"{name}/{seed}", name, seed, settings=limited, train_images=60)
@@ -385,5 +386,5 @@ def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run)
     folder = write_comparison(Path("out"), summary, runs).path
     for name in ("comparison.md", "comparison.tex", "comparison.csv", "report.html"):
         text = (folder / name).read_text("utf-8")
-        for shown in ("134.8", "2.51", "paper-coco", "resnet50", "Training images: 60"):
+        for shown in ("134.8", "2.51", "paper-coco", "resnet50", "lists: coco6k", "images: 60"):
             assert shown in text, (name, shown)

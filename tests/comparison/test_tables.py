@@ -121,6 +121,15 @@ def test_latex_of_the_merge_study_fits_the_page(make_run, preamble):
     assert "Validation loss attention before no attention +0.333" in text
 
 
+@needs_tex
+def test_latex_counts_capitals_in_a_tables_width(make_run):
+    metrics = {"BLEU-1", "BLEU-4", "ROUGE-L", "CIDEr"}
+    runs = {name: make_run(name, name) for name in ("LSA + LSF", "only LSA")}
+    summary = judge("LSA", {name: [outcome_of_run(runs[name], "test")] for name in runs}, None)
+    summary["t_tests"] = [test for test in summary["t_tests"] if test["metric"] in metrics]
+    assert "Overfull" not in compiled(as_latex(summary))[0]
+
+
 def test_spice_categories_have_p_values_in_every_format(with_spice):
     summary, expected = with_spice
     assert f"| lstnet  | transformer | {expected:.2g} " in as_markdown(summary).split("SPICE's")[1]
