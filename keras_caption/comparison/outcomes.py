@@ -78,11 +78,12 @@ def outcome_of_run(run: Run, split: str) -> Outcome:
         images = _scored_by_id(run.details[split])
     except (LookupError, TypeError) as error:
         raise StorageError(f"The run is damaged: {run.path}/details.json lacks {error}.") from error
-    summary, limit = metrics[split], run.recipe.data.limit
+    summary, recipe = metrics[split], run.recipe
+    limit = recipe.data.limit
     # Early runs of format 1 recorded a subset as a split that is not official.
     summary.setdefault("limited", not summary["official_splits"] and isinstance(limit, int))
     inputs = run.read("inputs.json")
-    return Outcome(run.path, summary, images, metrics, inputs, run.recipe, _best_fit(run))
+    return Outcome(run.path, summary, images, metrics, inputs, recipe, _best_fit(run))
 
 
 def _best_fit(run: Run) -> dict[str, float]:

@@ -386,5 +386,6 @@ def test_every_format_has_loss_accuracy_published_scores_and_the_setup(make_run)
     folder = write_comparison(Path("out"), summary, runs).path
     for name in ("comparison.md", "comparison.tex", "comparison.csv", "report.html"):
         text = (folder / name).read_text("utf-8")
-        for shown in ("134.8", "2.51", "paper-coco", "resnet50", "lists: coco6k", "images: 60"):
+        assert "Split lists: coco6k" in text, name
+        for shown in ("134.8", "2.51", "paper-coco", "resnet50", "Training images: 60"):
             assert shown in text, (name, shown)
