@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,8 @@ from keras_caption.reports.figure_files import write_figures
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # Runs in this process must equal those of the command line to the last bit.
 choose_kernels()
+# Tracing makes so many objects that the default threshold spends a twentieth of the time on them.
+gc.set_threshold(20_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -264,6 +264,7 @@ def _notes(variants: Variants, outcomes: Sequence[Outcome]) -> Iterator[str]:
         for metric, reason in outcome.summary["unavailable"].items():
             yield f"{metric} is unavailable: {reason}."
     warned = {
-        name: _union(seed.summary["warnings"] for seed in seeds) for name, seeds in variants.items()
+        name: [warning for seed in seeds for warning in seed.summary["warnings"]]
+        for name, seeds in variants.items()
     }
     yield from merged_warnings(warned)

@@ -6,7 +6,7 @@ import unicodedata
 
 from keras_caption.progress import CONTROLS
 from keras_caption.reports.caveats import merged_warnings
-from keras_caption.reports.tables import WORD_COLUMNS, Summary, Table, tables
+from keras_caption.reports.tables import GROUP_COLUMN, WORD_COLUMNS, Summary, Table, tables
 
 COLUMN_DIGITS = 50  # About as many as one of two columns holds in small type.
 MAX_LABEL_PART = 40
@@ -66,7 +66,7 @@ def as_latex(summary: Summary) -> str:
 
 def _float(table: Table, caption: str, label: str) -> str:
     heading, *rows = table
-    if heading[0] == "Measure":  # As subheadings, since the column would not fit on the page.
+    if heading[0] == GROUP_COLUMN:  # As subheadings, since the column would not fit on the page.
         heading, groups = heading[1:], itertools.groupby(rows, lambda row: row[0])
         parts = {name: [row[1:] for row in group] for name, group in groups}
     else:

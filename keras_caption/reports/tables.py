@@ -21,6 +21,7 @@ class FitMeasure(NamedTuple):
 
 MISSING = "n/a"
 WORD_COLUMNS = ("Variant", "Against", "Verdict")  # Aligned left, unlike numbers.
+GROUP_COLUMN = "Measure"  # Where a table has it, it is the first, and rows come in groups by it.
 # By column of `history.csv`.
 FIT_COLUMNS = {
     "loss": FitMeasure("Training loss", 3, lower_is_better=True),
@@ -197,7 +198,7 @@ def _fit(variants: Sequence[Summary]) -> list[Row]:
 
 def _fit_difference(pair: Summary) -> Row:
     measure = FIT_COLUMNS[pair["metric"]]
-    return {"Measure": measure.heading} | _difference(pair, measure.digits)
+    return {GROUP_COLUMN: measure.heading} | _difference(pair, measure.digits)
 
 
 def _costs(variant: Summary) -> Row:

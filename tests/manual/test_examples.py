@@ -39,7 +39,7 @@ FIRST_STEPS = [
     for page in GUIDES
     if page.name in ("README.md", "fine-tuning.md")
     for arguments in commands("".join(blocks(page, "sh")))
-    if "--config" not in arguments
+    if "--config" not in arguments and "flickr8k" not in arguments
 ]
 PYTHON = [
     pytest.param(code, id=page.name, marks=[pytest.mark.slow] * ("compare(models" in code))

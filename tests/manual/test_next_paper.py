@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.manual.pages import blocks
 from tests.tiny import ROOT
 
@@ -32,6 +34,7 @@ def test_the_manual_shows_the_script_and_it_is_short():
     assert len(code.splitlines()) < 60
 
 
+@pytest.mark.slow
 def test_it_leaves_a_figure_and_a_table(tmp_path):
     source, site, work = (tmp_path / name for name in ("source", "site", "work"))
     source.mkdir()  # A build writes beside its sources, so it gets a copy.
