@@ -55,7 +55,7 @@ class CompiledSearch:
         constraints = tf.nest.map_structure(tf.TensorSpec.from_tensor, self._constraints(decoding))
         signature = [self.features_spec, tf.TensorSpec((None,), tf.int32), scalars, *constraints]
         if prompted:
-            widths = (1, len(PLACEHOLDERS), len(PLACEHOLDERS))
+            widths = (1, len(PLACEHOLDERS), len(PLACEHOLDERS), model.vocabulary_size)
             signature.append(Prompts(*(tf.TensorSpec((None, n), tf.int32) for n in widths)))
         self.function = tf.function(find, signature, jit_compile=xla, autograph=False)
 

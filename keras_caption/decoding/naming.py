@@ -14,7 +14,7 @@ from keras_caption.decoding.search import SearchResult, take
 from keras_caption.decoding.settings import Decoding
 from keras_caption.errors import ConfigError
 from keras_caption.names.masking import MODIFIERS
-from keras_caption.names.name_list import NON_PHOTOGRAPH, PLACEHOLDERS, Name
+from keras_caption.names.name_list import NON_PHOTOGRAPH, PLACEHOLDERS, Name, look_alikes
 from keras_caption.names.recognizer import NONE, Recognizer
 from keras_caption.text import END, PAD, SPECIAL_COUNT, Vocabulary
 from keras_caption.text.vocabulary import folded
@@ -102,6 +102,10 @@ class Naming:
         words = [""] * SPECIAL_COUNT + list(map(folded, vocabulary.words))
         self._modifies = np.array([word in MODIFIERS for word in words], "int32")
         [self._and] = encode(["and"])
+        categories = list(dict.fromkeys(name.category for name in names))
+        self._categories = table(lambda name: categories.index(name.category))
+        nouns = (look_alikes(category) - MODIFIERS for category in categories)
+        self._look_alikes = np.array([[word in each for word in words] for each in nouns], "int32")
 
     def search(self, vectors: tf.Tensor, find: Callable[[Prompts], SearchResult]) -> Named:
         """Recognize the images' `vectors` (B, C), let `find` search, and put the names in."""
@@ -113,8 +117,10 @@ class Naming:
         margin = tf.reduce_max(cosines, axis=1, keepdims=True) - rival
         is_prompted = (first != NONE) & (margin >= tf.gather(self._min_margins, name))
         cue = tf.where(is_prompted, tf.gather(self._cues, name), PAD)
-        is_open = tf.gather(self._fitting, name[:, 0]) * tf.cast(cue != PAD, tf.int32)
-        prompts = Prompts(cue, tf.zeros_like(is_open) + self._placeholders, is_open)
+        is_cued = tf.cast(cue != PAD, tf.int32)
+        is_open = is_cued * tf.gather(self._fitting, name[:, 0])
+        barred = is_cued * tf.gather(self._look_alikes, tf.gather(self._categories, name[:, 0]))
+        prompts = Prompts(cue, tf.zeros_like(is_open) + self._placeholders, is_open, barred)
         written, scores = map(tf.convert_to_tensor, find(prompts))
 
         if self._stands_alone.any():

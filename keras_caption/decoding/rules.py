@@ -38,11 +38,14 @@ class Prompts(NamedTuple):
         cue: (B, 1) the token that precedes the caption, or padding if the image has no name.
         placeholders: (B, 3) the ids of the placeholders.
         is_open: (B, 3) 1 for those that fit the name. A caption holds one, unless it is cut.
+        look_alikes: (B, V) 1 for the words that the model would mistake the thing for. They are
+            barred, or it would write "a man in a saxophone playing a guitar".
     """
 
     cue: Any
     placeholders: Any
     is_open: Any
+    look_alikes: Any
 
 
 def constraints_for(
@@ -102,20 +105,23 @@ def allowed_logits(
         # After a cue, a caption is one word behind the others.
         places = tf.stack([index, tf.maximum(index - 1, 0)])[:, None]
         is_cued = tf.cast(prompts.cue != PAD, tf.int32)  # (B, 1)
-        logits += tf.gather(position_bias(words, places, decoding, constraints), is_cued)
+        bias = tf.gather(position_bias(words, places, decoding, constraints), is_cued)
         place = tf.gather(places, is_cued)  # (B, 1, 1)
-        repeats.append(_barred_by_name(tokens, prompts))
     else:
-        logits += position_bias(words, index, decoding, constraints)
-    repeat_bias = IMPOSSIBLE
-    if constraints:  # A prefix may repeat itself.
-        repeat_bias *= tf.cast(tf.gather(constraints.prefix, place) == PAD, tf.float32)
+        bias = position_bias(words, index, decoding, constraints)
+    barring = IMPOSSIBLE
+    if constraints:  # A prefix may repeat itself, and hold a look-alike.
+        barring *= tf.cast(tf.gather(constraints.prefix, place) == PAD, tf.float32)
+    if prompts:
+        bias += barring * tf.cast(prompts.look_alikes[:, None], tf.float32)
+        repeats.append(_barred_by_name(tokens, prompts))
+    logits += bias
     if 0 < decoding.no_repeat_ngram < tokens.shape[-1]:
         repeats.append(_ngram_endings(tokens, index, decoding.no_repeat_ngram))
     if decoding.no_repeat_phrase:
         repeats.append(_phrase_endings(tokens, index, decoding.no_repeat_phrase))
     if repeats:
-        logits += repeat_bias * _marked(tf.concat(repeats, -1), words)
+        logits += barring * _marked(tf.concat(repeats, -1), words)
     return logits
 
 

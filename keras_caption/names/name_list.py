@@ -35,6 +35,8 @@ CUES = {
     for kind in dict.fromkeys([*_KINDS.values(), "thing", "dish", "substance", "pair"])
 }
 TOKENS = (*PLACEHOLDERS, *CUES.values())
+# These kinds are seen beside others of their category: a crib by a bed, a scarf with a hat.
+_SEEN_TOGETHER = ("place", "fixture", "plant", "clothing")
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,14 @@ def built_in_names() -> tuple[Name, ...]:
     """Return the package's names. Each is directly followed by all of its descendants."""
     with NAMES_FILE.open(encoding="utf-8", newline="") as file:
         return tuple(Name(**row) for row in csv.DictReader(file, delimiter="\t"))  # type: ignore[arg-type]
+
+
+def look_alikes(category: str) -> set[str]:
+    """Return the nouns, in both numbers, that a thing of this category is mistaken for."""
+    if _KINDS.get(category) in _SEEN_TOGETHER:
+        return set()
+    names = (name for name in built_in_names() if name.category == category)
+    return {form for name in names for form in (name.name, name.plural) if form}
 
 
 def article_for(text: str) -> str:

@@ -22,7 +22,11 @@ X, Y, SINGULAR, PLURAL, MASS, CUE = SMALL.encode(["x", "y", *PLACEHOLDERS, CUES[
 TABLES, STEPS = random_tables(3, len(SMALL.words)), 4
 # A count noun, no name, and a mass noun.
 OPEN = [[1, 1, 0], [0, 0, 0], [0, 0, 1]]
-PROMPTS = Prompts(*map(tf.constant, ([[CUE], [PAD], [CUE]], [[SINGULAR, PLURAL, MASS]] * 3, OPEN)))
+LOOK_ALIKES = [[Y], [], []]
+PROMPTS = Prompts(
+    *map(tf.constant, ([[CUE], [PAD], [CUE]], [[SINGULAR, PLURAL, MASS]] * 3, OPEN)),
+    tf.constant([[int(word in barred) for word in range(len(SMALL))] for barred in LOOK_ALIKES]),
+)
 
 
 def searched(**settings):
@@ -40,6 +44,8 @@ def legal_captions(image, prefix=(), min_length=1):
                 (END,) * (len(cue) + length < STEPS),
                 sum(w in placeholders for w in words),
             )
+            if set(words[len(prefix) :]) & set(LOOK_ALIKES[image]):
+                continue
             if words[: len(prefix)] == prefix and (said == len(cue) or not (said or ending)):
                 yield (*cue, *words, *ending)
 
@@ -80,8 +86,8 @@ SPELLED = "a an A two the of on and black white plate photo man"
 WORDS = Vocabulary([*SPELLED.split(), *TOKENS])
 
 
-def filled(text, written, familiar=(), rival=0.1, **settings):
-    """The best caption, if the recognizer sees `text` and the decoder writes `written`."""
+def seeing(text, familiar=(), rival=0.1, words=WORDS, **settings):
+    """A `Naming` whose recognizer is sure of `text`."""
     [name] = [each for each in built_in_names() if each.name == text] or [own_name(text)]
 
     class Sure(SimpleNamespace):
@@ -89,6 +95,12 @@ def filled(text, written, familiar=(), rival=0.1, **settings):
             return Recognized(
                 tf.constant([[0, NONE]]), tf.constant([[0.9, 0]]), tf.constant([[0.2, rival]])
             )
+
+    return Naming(Sure(names=[name, Name("beaver")]), familiar, words, Decoding(**settings), 14)
+
+
+def filled(text, written, **settings):
+    """The best caption, if the recognizer sees `text` and the decoder writes `written`."""
 
     def find(prompts):
         cue = [int(prompts.cue[0, 0])] * bool(prompts.cue[0, 0])
@@ -98,7 +110,7 @@ def filled(text, written, familiar=(), rival=0.1, **settings):
             np.array([[ids + [PAD] * (14 - len(ids))]], "int32"), np.zeros((1, 1), "f4")
         )
 
-    naming = Naming(Sure(names=[name, Name("beaver")]), familiar, WORDS, Decoding(**settings), 14)
+    naming = seeing(text, **settings)
     tokens = naming.search(None, find).tokens[0, 0].numpy()
     assert unpadded(tokens)[-1] == END
     return naming.vocabulary.decode(tokens)
@@ -138,3 +150,24 @@ def test_settings_and_familiar_names_are_obeyed():
     assert filled("my otter", "a ONE", familiar={"beaver"}, rival=0.2) == "my otter"
     assert filled("otter", "a ONE", prefix="a") == "a otter"
     assert filled("bar chart", "a photo of a ONE", prefix="a photo of") == "a photo of a bar chart"
+
+
+@pytest.mark.parametrize(
+    ("name", "familiar", "expected"),
+    [
+        ("saxophone", (), ["guitar", "Guitars"]),
+        ("saxophone", ("saxophone",), []),
+        ("pomegranate", (), ["apple"]),  # "orange" is also a color.
+        ("crib", (), []),  # It may well stand by a bed.
+    ],
+)
+def test_a_prompt_bars_the_nouns_that_the_thing_is_mistaken_for(name, familiar, expected):
+    nouns = ["man", "guitar", "Guitars", "apple", "orange", "bed"]
+    words, barred = Vocabulary(["a", "an", "and", *nouns, *TOKENS], as_written=True), []
+
+    def find(prompts):
+        barred.extend(words.tokens(np.flatnonzero(prompts.look_alikes)))
+        return SearchResult(np.zeros((1, 1, 14), "int32"), np.zeros((1, 1), "f4"))
+
+    seeing(name, familiar, words=words).search(None, find)
+    assert barred == expected
