@@ -42,6 +42,7 @@ class Corpus:
         references: Per image, its captions, whole, as the `scored_ids` of standard tokens.
         targets: Per image, (captions, length): what the model learns to say, then padding. These
             are the references, and any `masked` captions, which teach the use of names.
+        masked: Per image, those of its targets. Empty for a model that uses no names.
         starts: Per image, the token of its style.
     """
 
@@ -71,6 +72,7 @@ class Corpus:
             self.targets.append(
                 np.array([row + [PAD] * (width - len(row)) for row in rows], "int32")
             )
+        self.masked = [self.targets[image][: len(each)] for image, each in enumerate(masked)]
 
     def scored_ids(self, words: Sequence[str]) -> list[int]:
         """Encode words for the reward. Unknown ones get distinct ids past the vocabulary."""

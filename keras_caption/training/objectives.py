@@ -22,6 +22,8 @@ from keras_caption.training.updater import batch_features_spec
 Weighted = tuple[np.ndarray, np.ndarray]
 # A weighted beam counts as its probability to this power. Under 1, the later beams still teach.
 SHARPNESS = 0.5
+# A masked caption counts as a candidate with this advantage.
+REHEARSAL = 0.05
 
 
 class CrossEntropy:
@@ -35,7 +37,13 @@ class CrossEntropy:
 
 
 class SelfCritical:
-    """SCST, as in LSTNet's Equation 18: each candidate is weighted by its advantage."""
+    """SCST, as in LSTNet's Equation 18: each candidate is weighted by its advantage.
+
+    No candidate holds a name, so a model that uses names also rehearses a masked caption.
+
+    Attributes:
+        captions: How many it chooses for each image.
+    """
 
     def __init__(
         self,
@@ -46,7 +54,8 @@ class SelfCritical:
         devices: Devices,
         images: int,
     ) -> None:
-        self.model, self.stage = model, stage
+        self.model, self.stage, self.masked = model, stage, corpus.masked
+        self.captions = stage.count + bool(self.masked)
         self.reward = CorpusReward(corpus, stage.cider_weight, stage.bleu_weight, stage.count_end)
         how: dict[str, Any] = {"beam_size": stage.count}
         if stage.candidates == "sample":
@@ -90,11 +99,20 @@ class SelfCritical:
             if self.stage.candidates == "weighted-beam":
                 weights = beam_weights(result.scores.numpy(), weights)
             share = weights / (shard.batch_images * self.stage.count)
-            weighted.append(
-                (tokens, share * advantages(rewards, weights, self.stage.baseline, rival))
-            )
+            chosen = tokens, share * advantages(rewards, weights, self.stage.baseline, rival)
+            weighted.append(self._with_masked(chosen, shard, offset) if self.masked else chosen)
             mean_reward += float(np.sum(share * rewards))
         return weighted, mean_reward
+
+    def _with_masked(self, chosen: Weighted, shard: Shard, turn: int) -> Weighted:
+        """Add one of each image's masked captions, or padding if it has none."""
+        tokens, weights = chosen
+        added = np.full_like(tokens[:, :1], PAD)  # (B, 1, T)
+        for row, image in zip(added, shard.images, strict=True):
+            caption = np.roll(self.masked[image], turn, axis=0)[:1, : tokens.shape[-1]]
+            row[: len(caption), : caption.shape[-1]] = caption
+        weight = shard.present[:, None] * REHEARSAL / (shard.batch_images * self.stage.count)
+        return np.concatenate([tokens, added], axis=1), np.concatenate([weights, weight], axis=1)
 
 
 def beam_weights(log_probabilities: np.ndarray, present: np.ndarray) -> np.ndarray:

@@ -96,10 +96,10 @@ class StageRunner:
         if isinstance(settings, SelfCriticalStage):
             length = context.decoding.max_length or self.model.max_length
             capacity, smoothing = None, 0.0
-            captions, dropout = settings.count, settings.dropout
             self.objective = SelfCritical(
                 self.model, context.corpus, settings, length, self.devices, images
             )
+            captions, dropout = self.objective.captions, settings.dropout
             if settings.candidates == "sample":
                 sampling = self.objective.decodings[0], self.objective.constraints
         else:

@@ -62,7 +62,7 @@ class Updater:
         capacity: The most tokens in a batch. Only XLA needs it, and pads every batch to it.
         label_smoothing: See `CrossEntropyStage`.
         clip_norm: See `Stage`.
-        sampling: The settings that drew the targets, if they are the model's own samples.
+        sampling: The settings that drew each image's first `n_best` targets, if they are samples.
         training: Passed to the model, for its dropout and batch norms.
     """
 
@@ -166,9 +166,10 @@ class Updater:
             )
             if self.sampling:
                 # A policy gradient must be that of the distribution which the samples came from.
-                steps = positions[:, None] % tf.shape(targets)[-1]
-                logits += position_bias(logits.shape[-1], steps, *self.sampling)
-                logits /= self.sampling[0].temperature
+                decoding, length = self.sampling[0], tf.shape(targets)[-1]
+                bias = position_bias(logits.shape[-1], positions[:, None] % length, *self.sampling)
+                is_sample = positions[:, None] // length % targets.shape[1] < decoding.n_best
+                logits = tf.where(is_sample, (logits + bias) / decoding.temperature, logits)
             penalty = self._penalty()
         loss, logit_gradients = weighted_cross_entropy(logits, words, weights, self.label_smoothing)
         upstream = list(map(self.optimizer.scale_loss, [logit_gradients, tf.constant(1.0)]))

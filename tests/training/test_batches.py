@@ -2,16 +2,18 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, special
 
 from keras_caption import create_model
 from keras_caption.data import Example
 from keras_caption.decoding.settings import Decoding
-from keras_caption.text import END, UNKNOWN, Vocabulary
+from keras_caption.names.name_list import CUES, PLACEHOLDERS
+from keras_caption.text import END, START, UNKNOWN, Vocabulary
 from keras_caption.training.augmentation import Augmentation, resampling
 from keras_caption.training.batches import Batches, Corpus, Part
 from keras_caption.training.devices import Devices
-from keras_caption.training.settings import CrossEntropyStage, Runtime
+from keras_caption.training.objectives import REHEARSAL
+from keras_caption.training.settings import CrossEntropyStage, Runtime, SelfCriticalStage
 from keras_caption.training.stage import StageRunner, TrainingContext
 
 CAPTION_COUNTS = [1, 5, 7, 2, 5, 3, 5]
@@ -105,6 +107,26 @@ def test_a_stage_gets_its_batches_in_order_with_their_channels_dropped():
     pairs = zip(runner.epoch(0, 1), shards_of(runner.batches, 0)[1:], strict=True)
     for (_, (features,)), shard in pairs:
         np.testing.assert_array_equal(features, shard.features * shard.channel_scales)
+
+
+@pytest.mark.parametrize("candidates", ["beam", "sample"])
+def test_scst_rehearses_a_masked_caption_by_plain_cross_entropy(candidates):
+    masked = [CUES["animal"], PLACEHOLDERS[0], "runs"]
+    vocabulary, stage = Vocabulary(masked), {"epochs": 1, "batch_size": 2, "count": 2}
+    examples = [Example(str(n), "", None, (), "train") for n in range(2)]
+    # No candidate can hold the reference's word, so none has an advantage.
+    corpus = Corpus(examples, [[["otter"]]] * 2, vocabulary, 6, masked=[[masked], []])
+    sizes = {"text_units": 2, "merge_units": 2, "dropout": 0}
+    model = create_model("merge-lstm", len(vocabulary), (3, 3, 40), 6, **sizes)
+    words = [*vocabulary.encode(masked), END]
+    logits = model((NumberedFeatures().read(examples[:1]), np.int32([[[START, *words[:-1]]]])))
+    expected = -special.log_softmax(logits[0, 0], axis=-1)[range(4), words].sum()
+
+    parts = corpus, NumberedFeatures(), Augmentation(), Devices(Runtime(precision="float32"))
+    settings = SelfCriticalStage(candidates=candidates, count_end=False, bleu_weight=0, **stage)
+    runner = StageRunner(TrainingContext(model, *parts, Decoding(), seed=0), settings)
+    [(loss, _)], _ = runner.step(next(runner.epoch(0, 0)), 0, 0)
+    assert float(loss) == pytest.approx(REHEARSAL * expected / 4, rel=1e-4)
 
 
 def test_rare_words_stay_apart_in_references_and_a_cut_caption_does_not_end():
