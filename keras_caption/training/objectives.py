@@ -86,7 +86,7 @@ class SelfCritical:
         self, shards: Sequence[Shard], features: Sequence[tf.Tensor], seed: Sequence[int]
     ) -> tuple[list[Weighted], float]:
         """Search each shard. Return the weighted candidates, and their share of the reward."""
-        offset = np.random.default_rng(seed).integers(2**30)
+        offset = int(np.random.default_rng(seed).integers(2**30))
         seeds = [(offset + shard.images).astype("int32") for shard in shards]
         starts = [shard.starts for shard in shards]
         searched = self._search(list(zip(features, seeds, starts, strict=True)))
