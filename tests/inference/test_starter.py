@@ -44,7 +44,7 @@ def test_it_writes_a_name_that_is_not_among_its_words():
 
 def test_it_knows_its_training_images():
     spec = load_model(STARTER_MODEL).model_spec
-    assert len(spec.trained_on) > 18_000 and not spec.has_unrecorded_images
+    assert len(spec.trained_on) > 52_000 and not spec.has_unrecorded_images
 
 
 def test_it_can_be_named_unless_the_user_has_a_model_of_that_name(
