@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import keras_caption as kc
 from keras_caption.backbones import resolve_backbone
@@ -77,3 +77,10 @@ def test_it_gives_the_captions_that_the_readme_shows():
 @pytest.mark.slow
 def test_it_invents_no_scene_for_a_blank_image():
     assert kc.Captioner.load().caption(Image.new("RGB", (300, 200), "white")) == "a blank image"
+
+
+@pytest.mark.slow
+def test_it_invents_no_scene_for_a_drawn_shape():
+    image = Image.new("RGB", (300, 200), "white")
+    ImageDraw.Draw(image).regular_polygon((120, 100, 70), 5, fill="purple")
+    assert kc.Captioner.load().caption(image) == "a geometric shape"
