@@ -27,7 +27,8 @@ def test_it_is_small_and_speaks_english():
     assert said[0] != said[1]
     for (best,) in (*said[0], *said[1]):
         words = best.caption.split()
-        assert words[0] in ("a", "two", "the", "an", "three") and len(words) > 4
+        assert words[0] in ("a", "an", "the", "this", "two", "three") and len(words) > 4
+        assert words[-1] not in ("a", "an", "the", "of", "with", "in", "on", "and", "is")
 
 
 def test_it_writes_a_name_that_is_not_among_its_words():
