@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 import keras_caption as kc
 from keras_caption.backbones import resolve_backbone
 from keras_caption.inference.model_file import STARTER_MODEL, load_model, model_path
+from keras_caption.metrics import is_bad_ending
 from keras_caption.names.name_list import built_in_names
 from keras_caption.names.recognizer import stored_vectors
 from tests.tiny import ROOT
@@ -28,7 +29,7 @@ def test_it_is_small_and_speaks_english():
     for (best,) in (*said[0], *said[1]):
         words = best.caption.split()
         assert words[0] in ("a", "an", "the", "this", "two", "three") and len(words) > 4
-        assert words[-1] not in ("a", "an", "the", "of", "with", "in", "on", "and", "is")
+        assert not is_bad_ending(words)
 
 
 def test_it_writes_a_name_that_is_not_among_its_words():
